@@ -1,0 +1,58 @@
+"""Options and terminal output that several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from noctule.types import Progress
+
+PATH = click.Path(path_type=Path)
+
+recording_argument = click.argument("recording", type=PATH)
+time_expansion_option = click.option(
+    "--time-expansion",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="FACTOR",
+    help="How many times slower than life the files play.  [default: their GUANO TE field, or 1]",
+)
+
+
+def out_option(default: str, what: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option("--out", type=PATH, default=default, show_default=True, help=what)
+
+
+def array_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add `--array` and the options that override it. The function gets the loaded `array`.
+
+    A command with a `recording` may leave `--array` out, if that is a capture: it holds its own.
+    """
+
+    @click.option("--array", type=PATH, help="Array file (TOML) or microphone table.  [default: a capture's own]")
+    @click.option("--band", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]")
+    @click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
+    @click.option("--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in metres.")
+    @wraps(function)
+    def with_array(array: Path | None, band: Any, speed_of_sound: Any, volume: Any, **others: Any) -> None:
+        from noctule.recording import array_for
+
+        found = array_for(others.get("recording"), array, band_hz=band, speed_of_sound=speed_of_sound, volume=volume)
+        function(array=found, **others)
+
+    return with_array
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator["Progress"]:
+    """A bar on standard error, where that is a terminal."""
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=1.0)
+        yield lambda share: bar.update(task, completed=share)

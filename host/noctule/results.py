@@ -1,0 +1,83 @@
+"""What the pipeline finds. Times are on the capture's axis and directions in the world frame, unless stated."""
+
+from dataclasses import dataclass, field
+
+from noctule.types import Floats
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """One node's part in a placed call. For one recorder with scattered microphones, one microphone's part."""
+
+    name: str  # the node's, or `node:channel`
+    node: str
+    channel: int  # the microphone that shows the call best, counted from 1
+    arrival_s: float  # the middle of the call, as it passed here
+    snr_db: float  # after the matched filter
+    residual_m: float  # measured less predicted path
+    direction: Floats | None = None  # (3,) unit vector towards the caller, as this node alone heard it
+    residual_deg: float | None = None  # between `direction` and the direction of the position
+    apparent_level_db: float | None = None  # rms dB SPL at 10 cm from the caller, towards this node
+
+
+@dataclass(frozen=True)
+class Call:
+    """A placed call: one row of `calls.csv`."""
+
+    call_id: int
+    time_s: float  # the middle of the emission
+    position_m: Floats  # (3,)
+    covariance_m2: Floats  # (3, 3), the stated errors of survey and air included
+    track: int | None = None
+    velocity_m_s: Floats | None = None  # (3,)
+    duration_s: float | None = None
+    interval_s: float | None = None  # since the call before it on its track
+    start_frequency_hz: float | None = None
+    end_frequency_hz: float | None = None
+    peak_frequency_hz: float | None = None
+    source_level_db: float | None = None  # rms dB SPL at 10 cm on the beam's axis
+    aim: Floats | None = None  # (3,) unit vector along the beam's axis
+    flags: tuple[str, ...] = ()
+    hearings: tuple[Hearing, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    """A call that was heard but got no position."""
+
+    time_s: float  # the middle of its arrival at `node`
+    node: str
+    reason: str
+    duration_s: float
+    peak_frequency_hz: float
+    snr_db: float
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """The direction from which one node heard one call."""
+
+    node: str
+    time_s: float  # the middle of the arrival, in that node's own file
+    direction: Floats  # (3,) unit vector, from the centroid of the node's microphones
+    sd_deg: float
+    snr_db: float
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A fault of the equipment that was found and worked around."""
+
+    node: str
+    kind: str  # dead, clipping, hum, whine, clicks, sync, gap
+    text: str
+    channel: int | None = None
+
+
+@dataclass
+class Findings:
+    """The results for a recording, or for the latest stretch of a live stream."""
+
+    calls: list[Call] = field(default_factory=list)
+    unplaced: list[Unplaced] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
