@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-system lint
+.PHONY: demo test test-system lint system-packages
 
 demo: .venv/run
 	$(BIN)/noctule demo
@@ -29,3 +30,8 @@ $(BIN)/python:
 	touch $@
 
 system-packages:
+	@missing=$$(for name in $$(sort -u tests/system-packages.txt); do \
+		dpkg-query --show --showformat='$${db:Status-Status}\n' $$name 2>/dev/null | grep -qx installed || echo $$name; \
+	done); \
+	[ -z "$$missing" ] || { $(AS_ROOT) apt-get update --quiet; \
+		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends $$missing; }
