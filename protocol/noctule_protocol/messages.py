@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 VERSION = 1
 PORT = 7401
 SERVICE_TYPE = "_noctule._tcp.local."  # as nodes announce themselves by mDNS
+PAIRED = "noctule-node paired:"  # begins the line, of JSON, with which a node answers `noctule pair` over SSH
 
 MAX_REQUEST_BYTES = 4096
 MAX_BLOCK_BYTES = 1 << 16  # of frames; 19 ms of a node

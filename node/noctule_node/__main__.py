@@ -1,0 +1,89 @@
+"""`noctule-node`: the daemon, and the node's half of pairing."""
+
+import argparse
+import dataclasses
+import json
+import logging
+import os
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+from noctule_node import __version__, access
+from noctule_node.config import DEFAULT_FILE, Config, load_config, setting_types
+from noctule_node.daemon import KEY_FILE, serve
+from noctule_node.playing import PlayingSource, Repeat
+from noctule_node.source import NodeError
+from noctule_node.supervision import serve_supervised
+from noctule_node.wav import WavTake
+from noctule_protocol import keys
+from noctule_protocol.messages import PAIRED
+
+
+def run(config: Config, options: argparse.Namespace) -> None:
+    if config.wav is None:
+        raise NodeError("there is no frame source. Give --wav.")
+    with closing(WavTake(config.wav)) as take:
+        source = PlayingSource([(0.0, take)], options.repeat, options.period_s)
+        (serve_supervised if options.supervised else serve)(config, source)
+
+
+def pair(config: Config, options: argparse.Namespace) -> None:
+    """Admit a host, and print what it needs to connect. The SSH login that runs this is the authority."""
+    try:
+        host = keys.key_text(bytes.fromhex(options.host_key)) if len(options.host_key or "") == 64 else ""
+    except ValueError:
+        host = ""
+    if not host:
+        raise NodeError("pairing needs a host's public key. On the host, run `noctule pair USER@NODE`.")
+    try:
+        public = keys.load_or_make(config.keys / KEY_FILE).public
+        access.allow(config.keys, host)
+    except PermissionError:
+        if os.geteuid() == 0 or not shutil.which("sudo"):
+            raise
+        os.execvp("sudo", ["sudo", *sys.orig_argv])
+    print(PAIRED, json.dumps({"name": config.name, "port": config.listen.rpartition(":")[2], "public_key": public}))
+
+
+ACTIONS = {"run": run, "pair": pair}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="noctule-node", description="Serve a node's frames to its paired hosts.")
+    add = parser.add_argument
+    add("action", nargs="?", choices=ACTIONS, default="run", help="(default: run)")
+    add("host_key", nargs="?", help="for pair: the host's public key, as `noctule pair` passes it")
+    add("--version", action="version", version=__version__)
+    add("--config", type=Path, metavar="FILE", help=f"settings, named as the options below (default: {DEFAULT_FILE})")
+    types = setting_types()
+    for setting in dataclasses.fields(Config):
+        flag, kind = "--" + setting.name.replace("_", "-"), types[setting.name]
+        meaning = f"{setting.metadata.get('help', '')} (default: {setting.default})"
+        if kind is bool:
+            add(flag, action=argparse.BooleanOptionalAction, help=meaning)
+        else:
+            add(flag, type=kind, help=meaning)
+    add("--repeat", choices=get_args(Repeat), default="restart", help="at the end of --wav (default: restart)")
+    add("--period-s", type=float, help="restart this often, where that is longer than the file")
+    add("--supervised", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def main() -> None:
+    options = parser().parse_intermixed_args()
+    logging.basicConfig(level=logging.ERROR if options.supervised else logging.INFO, format="%(message)s")
+    try:
+        ACTIONS[options.action](load_config(options.config, **vars(options)), options)
+    except (NodeError, keys.KeyFileError) as error:
+        sys.exit(f"noctule-node: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"noctule-node: {error.filename}: {error.strerror}. Check the path and its permissions.")
+
+
+if __name__ == "__main__":
+    main()

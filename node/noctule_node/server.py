@@ -1,0 +1,121 @@
+"""The node's one socket: it answers commands, and sends each host the blocks that it has asked for."""
+
+import time
+from collections.abc import Callable
+
+import zmq
+
+from noctule_node.access import MAX_CONNECTIONS, Gate, has_message
+from noctule_node.backlog import Backlog
+from noctule_node.config import Config
+from noctule_node.source import NodeError
+from noctule_node.subscription import Subscription
+from noctule_protocol import messages, wire
+from noctule_protocol.messages import MAX_CREDIT, Credit, Refused, Reply, Report, Start, Started, Status, Stop, Stopped
+
+# A request between the protocol's limit and this one is told why it is refused; a larger one is not even read.
+HANG_UP_BYTES = 1 << 17
+REQUESTS_PER_TURN = 64  # so that a host that floods the node cannot keep it from its converter
+KEEPALIVE_S = 30  # frees the connections of hosts that vanished
+_FIRST_PART, _LAST_PART = int(zmq.SNDMORE | zmq.DONTWAIT), int(zmq.DONTWAIT)
+
+
+class Server:
+    def __init__(self, config: Config, secret: str, backlog: Backlog, report: Callable[[int], Report]) -> None:
+        self._name, self._backlog, self._report = config.name, backlog, report
+        self._subscriptions: dict[bytes, Subscription] = {}  # by host; the one last heard from is last
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._socket = self._context.socket(zmq.ROUTER)
+        self._gate = Gate(self._socket, config.keys, secret)
+        for option, value in (
+            (zmq.ROUTER_MANDATORY, 1),  # a send that cannot be queued fails, where ZeroMQ would drop it silently
+            (zmq.SNDHWM, 4 * MAX_CREDIT),  # ZeroMQ counts what has left in steps of half this, and replies need room
+            (zmq.RCVHWM, 8),
+            (zmq.MAXMSGSIZE, HANG_UP_BYTES),
+            (zmq.TCP_KEEPALIVE, 1),
+            (zmq.TCP_KEEPALIVE_IDLE, KEEPALIVE_S),
+            (zmq.IPV6, int("[" in config.listen)),
+        ):
+            self._socket.set(option, value)
+        try:
+            self._socket.bind(config.listen)
+        except zmq.ZMQError as error:
+            self.close()
+            remedy = "Give `listen` as tcp://*:PORT, with a port that nothing else uses"
+            raise NodeError(f"cannot listen on {config.listen}: {zmq.strerror(error.errno or 0)}. {remedy}.") from None
+        self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def send_blocks(self, now: float) -> None:
+        for host, subscription in list(self._subscriptions.items()):
+            while message := subscription.take(now):
+                if not self._send(host, message) or isinstance(message, Stopped):
+                    self._subscriptions.pop(host, None)
+                    break
+
+    def answer_requests(self) -> None:
+        self._gate.attend()
+        for _ in range(REQUESTS_PER_TURN):
+            if not has_message(self._socket):
+                return
+            host, *parts = self._socket.recv_multipart(copy=False)
+            now = time.monotonic()
+            self._gate.heard(int(parts[0].get(zmq.SRCFD)), now)
+            try:
+                if len(parts) != 1:
+                    raise wire.ProtocolError("a message has several parts")
+                reply = self._act(host.bytes, wire.decode_request(parts[0].bytes), now)
+            except wire.ProtocolError as error:
+                reply = Refused(str(error))
+            if reply:
+                self._send(host.bytes, reply)
+
+    def _act(self, host: bytes, request: messages.Request, now: float) -> Reply | None:
+        if isinstance(request, Status):
+            return self._report(request.request)
+        if isinstance(request, Start):
+            return self._start(host, request, now)
+        subscription = self._subscriptions.pop(host, None)
+        if subscription is None:
+            # Credit may cross the `Stopped` that ended its subscription, or follow a send that failed.
+            return Refused("this connection has no subscription; send Start first")
+        self._subscriptions[host] = subscription
+        if isinstance(request, Credit):
+            subscription.credit = min(subscription.credit + request.blocks, MAX_CREDIT)
+        elif isinstance(request, Stop):
+            subscription.stop_at(request.request, *self._backlog.frame_at(now - request.ago_s))
+        return None
+
+    def _start(self, host: bytes, request: Start, now: float) -> Reply:
+        backlog = self._backlog
+        if request.stream is None:
+            stream, first = backlog.frame_at(now - request.ago_s)
+        elif known := backlog.find(request.stream):
+            stream, first = known, request.first
+        else:  # the stream of an earlier life: all of this one is news to the host
+            stream, first = backlog.streams[0], 0
+        if first > stream.end:
+            return Refused(f"frame {first} has not been made yet")
+        subscription = Subscription(self._name, backlog, stream, first, min(request.credit, MAX_CREDIT))
+        if request.stop_ago_s is not None:
+            subscription.stop_at(request.request, *backlog.frame_at(now - request.stop_ago_s))
+        self._subscriptions.pop(host, None)
+        self._subscriptions[host] = subscription
+        if len(self._subscriptions) > MAX_CONNECTIONS:  # a host that left without credit is never sent to, nor missed
+            del self._subscriptions[next(iter(self._subscriptions))]
+        age_s = max(now - backlog.time_of(stream, first), 0.0)
+        return Started(request.request, backlog.layout, stream.id, first, age_s)
+
+    def _send(self, host: bytes, message: Reply) -> bool:
+        """A host that is gone, or reads nothing, loses its subscription. It can ask again from its own index."""
+        try:
+            self._socket.send(host, _FIRST_PART)
+            self._socket.send(wire.encode(message), _LAST_PART)
+        except zmq.ZMQError as error:
+            if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
+                raise
+            self._subscriptions.pop(host, None)
+            return False
+        return True
