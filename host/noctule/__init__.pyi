@@ -6,3 +6,4 @@ from .errors import InputError as InputError
 from .results import Bearing as Bearing
 from .results import Call as Call
 from .results import Unplaced as Unplaced
+from .simulation import simulate as simulate

@@ -1,0 +1,202 @@
+"""What one node's microphones make of a call.
+
+The arrival time is worked out for the caller's place at the call's start, middle and end, so each route has its own
+Doppler stretch. Beam, air and electronics act at the call's instantaneous frequency.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from noctule.cage.air import absorption_db_per_m, speed_of_sound
+from noctule.cage.array import Node
+from noctule.simulation.crystals import Crystal
+from noctule.simulation.emissions import Emission
+from noctule.simulation.routes import routes_to
+from noctule.simulation.scene import Scene
+from noctule.simulation.voices import SHARES, Voice
+from noctule.types import Floats, Integers
+
+REFERENCE_M = 0.1
+FULL_SCALE_DB = 110.0  # of a node that does not state its own
+NEPERS_PER_DB = math.log(10) / 20
+FILTER_CORNER = 0.42  # of the sample rate; the anti-alias filter is a Butterworth
+FILTER_ORDER = 8
+FAINTEST_DB = -30.0  # a route this far under the noise is left out: no matched filter would find it
+KNOTS = 40  # phase and amplitude are worked out at this many instants of a call or more, with cubics between
+LONGEST_STEP = 24  # frames between knots, which must still follow the short sweeps at the ends of a long call
+PROBES = np.linspace(0.1, 0.9, 5)  # shares of a call at which its loudest moment is looked for
+
+
+@dataclass(frozen=True, eq=False)
+class Sound:
+    first: int  # frame
+    samples: Floats  # (microphones, frames), full scale 1
+
+    @property
+    def end(self) -> int:
+        return int(self.first + self.samples.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Arrivals:
+    """One call along each route."""
+
+    frames: Floats  # (R, 3) of its start, middle and end
+    length_m: Floats  # (R,)
+    beam_cosine: Floats  # (R,)
+    amplitude: Floats  # (R,) with all but what depends on the frequency
+
+
+class Ears:
+    """One node's microphones, with their mismatch, in the scene."""
+
+    def __init__(self, scene: Scene, node: Node, crystal: Crystal) -> None:
+        self.scene, self.node, self.crystal = scene, node, crystal
+        self.routes = routes_to(scene, node)
+        self.count = len(node.microphones_m)
+        self.speed_m_s = speed_of_sound(scene.array.air)
+        self.noise_amplitude = self.amplitude_of(scene.noise_db)
+        random = scene.random("microphones", node.name)
+        self.gain_db = random.normal(0, scene.microphone_gain_sd_db, self.count)
+        self.tilt_db = random.normal(0, scene.microphone_gain_sd_db, self.count)  # more gain at the filter's corner
+        self.delay_s = random.normal(0, scene.microphone_delay_sd_s, self.count) + (node.microphone_delays_s or 0.0)
+        self._spectra: dict[tuple[Voice, int], tuple[Floats, Floats, Floats]] = {}
+
+    def amplitude_of(self, level_db: float) -> float:
+        """Of a sine at that sound pressure level."""
+        return math.exp(NEPERS_PER_DB * (level_db - (self.node.full_scale_db or FULL_SCALE_DB)))
+
+    def arrivals(self, emission: Emission) -> Arrivals:
+        routes, response = self.routes, self.node.response
+        offsets = routes.target_m[:, None] - emission.path_m
+        ranges_m = np.sqrt(np.einsum("rtx,rtx->rt", offsets, offsets))
+        outward = offsets[:, 1] / ranges_m[:, 1:2]
+        travel_s = ranges_m / (self.speed_m_s + outward @ emission.wind_m_s)[:, None]
+        travel_s += (routes.onward_m / self.speed_m_s + self.delay_s[routes.microphone])[:, None]
+        face_cosine = routes.onward_cosine - np.einsum("rx,rx->r", outward, routes.face)
+        gain_db = np.interp(np.degrees(np.arccos(face_cosine.clip(-1, 1))), response.angle_deg, response.angle_db)
+        gain = routes.gain * np.exp(NEPERS_PER_DB * (gain_db + self.gain_db[routes.microphone]))
+        return Arrivals(
+            frames=self.crystal.frame(emission.scene_s + emission.duration_s * np.array([-0.5, 0, 0.5]) + travel_s),
+            length_m=ranges_m[:, 1] + routes.onward_m,
+            beam_cosine=outward @ emission.aim,
+            amplitude=self.amplitude_of(emission.level_db) * gain * REFERENCE_M / ranges_m[:, 1].clip(REFERENCE_M),
+        )
+
+    def snr_db(self, emission: Emission, arrivals: Arrivals, harmonic: int) -> Floats:
+        """(R,) one harmonic at its loudest, over the noise of the whole band."""
+        cells = np.searchsorted(SHARES, PROBES)[None]
+        amplitude, _ = self._colour(emission, arrivals, np.arange(len(arrivals.amplitude)), harmonic, cells)
+        return np.asarray(20 * np.log10(amplitude.max(axis=1) / self.noise_amplitude + 1e-12))
+
+    def hear(self, emission: Emission) -> list[Sound]:
+        arrivals = self.arrivals(emission)
+        sounds = []
+        for harmonic, _ in emission.voice.harmonics:
+            audible = np.flatnonzero(self.snr_db(emission, arrivals, harmonic) > FAINTEST_DB)
+            if len(audible):
+                sounds.append(self._render(emission, arrivals, audible, harmonic))
+        if self.scene.room and self.scene.room.reverberation_s:
+            sounds.append(self._reverberation(emission, arrivals))
+        return sounds
+
+    def _spectrum(self, voice: Voice, harmonic: int) -> tuple[Floats, Floats, Floats]:
+        """At `SHARES`: the frequency, the air's loss in nepers a metre, and the amplitude after the electronics."""
+        if (voice, harmonic) not in self._spectra:
+            frequency_hz, response = harmonic * voice.frequency_hz, self.node.response
+            gain = np.exp(NEPERS_PER_DB * np.interp(frequency_hz, response.frequency_hz, response.frequency_db))
+            gain /= np.sqrt(1 + (frequency_hz / (FILTER_CORNER * self.crystal.rate_hz)) ** (2 * FILTER_ORDER))
+            loss = NEPERS_PER_DB * absorption_db_per_m(self.scene.array.air, frequency_hz)
+            amplitude = gain * voice.envelope * voice.harmonics[harmonic - 1][1]
+            self._spectra[voice, harmonic] = (_single(frequency_hz), _single(loss), _single(amplitude))
+        return self._spectra[voice, harmonic]
+
+    def _colour(
+        self, emission: Emission, arrivals: Arrivals, routes: Integers, harmonic: int, cells: Integers
+    ) -> tuple[Floats, Floats]:
+        """Amplitude, and added phase in cycles, for those routes at those cells (routes, K) of `SHARES`."""
+        frequency_hz, loss, amplitude = (table.take(cells) for table in self._spectrum(emission.voice, harmonic))
+        of_corner = frequency_hz / (FILTER_CORNER * self.crystal.rate_hz)
+        cosine = _single(arrivals.beam_cosine[routes, None])
+        tilt = _single(NEPERS_PER_DB * self.tilt_db[self.routes.microphone[routes], None])
+        amplitude = amplitude * np.exp(tilt * of_corner - loss * _single(arrivals.length_m[routes, None]))
+        amplitude *= emission.voice.beam_gain(cosine, frequency_hz) * _single(arrivals.amplitude[routes, None])
+        # The filter's plain delay is the same for sound and sync, so only its dispersion, the cubic term, is left.
+        dispersion = -0.18 * np.minimum(of_corner, 1) * of_corner * of_corner
+        return amplitude, emission.voice.beam_phase_cycles(cosine, frequency_hz) + dispersion
+
+    def _render(self, emission: Emission, arrivals: Arrivals, routes: Integers, harmonic: int) -> Sound:
+        start, middle, end = arrivals.frames[routes].T[..., None]
+        length = float((end - start).max())
+        step = int(min(max(length // KNOTS, 1), LONGEST_STEP))
+        firsts = np.floor(start)
+        elapsed = firsts - start + step * np.arange(-1, math.ceil((length + 1) / step) + 2)
+        slope = 0.5 / (middle - start)
+        bend = (0.5 / (end - middle) - slope) / (end - start)
+        shares = elapsed * (slope + bend * (elapsed - (middle - start)))
+        places = ((shares - SHARES[0]) / (SHARES[1] - SHARES[0])).clip(0, len(SHARES) - 2)
+        cells = places.astype(np.intp)
+        amplitude, added_cycles = self._colour(emission, arrivals, routes, harmonic, cells)
+        before, after = emission.voice.cycles_per_s.take(cells), emission.voice.cycles_per_s.take(cells + 1)
+        cycles = (before + (places - cells) * (after - before)) * (harmonic * emission.pitch * emission.duration_s)
+        waves = _waves(amplitude, cycles + added_cycles + harmonic * emission.phase_cycles, step)
+
+        first = int(firsts.min())
+        offsets = (firsts[:, 0] - first).astype(int).tolist()
+        samples = np.zeros((self.count, max(offsets) + waves.shape[1]), np.float32)
+        for microphone, offset, wave in zip(self.routes.microphone[routes].tolist(), offsets, waves, strict=True):
+            samples[microphone, offset : offset + len(wave)] += wave
+        return Sound(first, samples)
+
+    def _reverberation(self, emission: Emission, arrivals: Arrivals) -> Sound:
+        """The call through decaying noise, another at each microphone, with the energy of a diffuse field."""
+        assert self.scene.room
+        room, voice, rate_hz = self.scene.room, emission.voice, self.crystal.rate_hz
+        shares = np.linspace(0, 1, round(emission.duration_s * rate_hz) + 2)
+        cycles = np.interp(shares, SHARES, voice.cycles_per_s) * emission.pitch * emission.duration_s
+        strongest = max(voice.harmonics, key=lambda harmonic: harmonic[1])[0]
+        frequency_hz, loss, amplitude = self._spectrum(voice, strongest)
+        call = np.interp(shares, SHARES, amplitude) * np.sin(2 * np.pi * strongest * cycles)
+
+        middle = len(SHARES) // 2
+        decay_per_s = 60 * NEPERS_PER_DB / room.reverberation_s + float(loss[middle]) * self.speed_m_s
+        after_s = np.arange(round(60 * NEPERS_PER_DB / decay_per_s * rate_hz) + 1) / rate_hz
+        cosines = np.linspace(-1, 1, 200)
+        radiated = np.mean(voice.beam_gain(cosines, frequency_hz[middle]) ** 2)
+        response = self.node.response
+        heard = np.mean(10 ** (np.interp(np.degrees(np.arccos(cosines)), response.angle_deg, response.angle_db) / 10))
+        # Images lie one to a room's volume, so a shell of them one frame thick returns this share of the power at 1 m.
+        power = 4 * np.pi * self.speed_m_s / rate_hz / np.prod(room.box.max_m - room.box.min_m) * radiated * heard
+        level = self.amplitude_of(emission.level_db) * REFERENCE_M * np.sqrt(power)
+        build_up = -np.expm1(-after_s * self.speed_m_s / 2.0)  # the first scattered sound has come 2 m further
+        envelope = level * build_up * np.exp(-decay_per_s * (after_s + arrivals.length_m[0] / self.speed_m_s))
+        random = self.scene.random("reverberation", self.node.name, repr(emission.scene_s))
+        tails = random.standard_normal((self.count, len(after_s)), np.float32) * _single(envelope)
+        frames = len(after_s) + len(call)
+        size = 1 << frames.bit_length()
+        samples = np.fft.irfft(np.fft.rfft(tails, size) * np.fft.rfft(_single(call), size))
+        return Sound(int(arrivals.frames[: self.count, 0].max()), samples[:, :frames])
+
+
+def _single(values: Floats) -> Floats:
+    return values.astype(np.float32)
+
+
+def _waves(amplitude: Floats, cycles: Floats, step: int) -> Floats:
+    """(R, frames) from values at knots `step` frames apart; the first knot and the last two lie outside."""
+    # Whole cycles are dropped from each piece, which lets single precision carry the phase of a long call.
+    pieces = sliding_window_view(cycles, 4, axis=1) - np.floor(cycles[:, 1:-2, None])
+    waves = np.sin(_single(pieces).reshape(-1, 4) @ (2 * math.pi * _cubic(step)))
+    waves *= sliding_window_view(amplitude, 4, axis=1).reshape(-1, 4) @ _cubic(step)
+    return np.asarray(waves.reshape(len(cycles), -1))
+
+
+@cache
+def _cubic(step: int) -> Floats:
+    """(4, step) weights of the knots at -1, 0, 1 and 2 for the frames from knot 0 up to knot 1."""
+    knots, frames = np.vander(np.arange(-1.0, 3.0), 4), np.vander(np.arange(step) / step, 4)
+    return _single(np.linalg.solve(knots.T, frames.T))
