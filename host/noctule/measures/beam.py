@@ -1,0 +1,232 @@
+"""A call's level on its beam's axis, from its apparent levels towards the nodes.
+
+The beam's power is a piston's main lobe and a free share of its side lobes, times a broad fall from front to back,
+over a floor. A few nodes seldom settle all of that, so the fit climbs from several aims at once, and its errors are
+those of the mixture of the peaks that it reaches.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import j1
+
+from noctule.types import Floats
+
+DB_PER_LOG_POWER = 10 / math.log(10)
+
+# The shape, with its prior: the log of the piston's radius in metres (mouths, nose leaves and loudspeakers are 1.5 to
+# 10 mm), the exponent of the obliquity factor, the log of the floor's power (-25 dB +- 8), and the side lobes' share.
+SHAPE_MEAN = np.array([math.log(4e-3), 1.0, -25 / DB_PER_LOG_POWER, 0.5])
+SHAPE_SD = np.array([0.5, 0.6, 8 / DB_PER_LOG_POWER, 0.5])
+SHAPE_LIMITS = np.array([[math.log(5e-4), 0.0, -14.0, 0.0], [math.log(3e-2), 4.0, -1.0, 2.0]])
+GAZE_SD_RAD = math.radians(14)  # a bat's aim about its heading, on each axis
+ASTRAY_SHARE = 0.1  # of calls, aimed with no regard to the heading
+BEND_SD_DB = 3.0  # second difference of the on-axis spectrum from band to band
+SHAPE_ERROR = 0.07  # real beams are not round: the share of a loss in dB that no such shape explains
+AXIS_ERROR = 0.2  # and the share by which the climb from the loudest node to the axis may be wrong
+NODE_ERROR_DB = 0.5  # what all bands of the loudest node share, and so do not average away
+# Even wide beams have halved 45 degrees off the axis, so a narrow lobe can hide between nodes that far away.
+UNSEEN_LOBE_RAD = math.radians(40)  # nearest node's angle at which that adds 1 dB; it grows with the fourth power
+TRUST_IN_STATED_SD = 5.0  # as a number of levels, against the scatter that the fit shows
+SCANNED_AIMS, CLIMBS, STEPS = 96, 10, 5  # 20 degrees between aims, which one step can cross
+LONGEST_STEP = np.array([0.25, 0.25, 0.25, 0.35, 1.0, 2.0, 0.7])  # over which the model is about linear
+LOBE_STEP, LOBE_END, FIRST_NULL = 0.005, 40.0, 3.8317  # in k a sin(angle)
+
+
+@dataclass(frozen=True)
+class Beam:
+    on_axis_db: Floats  # (K,) in each band; NaN where no node heard it
+    level_sd_db: float  # of the bands' mean, weighted by their power
+    aim: Floats  # (3,) unit vector
+    aim_sd_deg: float  # rms angle from the true aim
+
+
+def fit_beam(
+    levels_db: Floats,
+    sd_db: Floats,
+    directions: Floats,
+    frequency_hz: Floats,
+    heading: Floats | None,
+    speed_of_sound: float,
+) -> Beam | None:
+    """Fit the levels (C, K) of one call in K bands towards C unit directions (C, 3); NaN marks what was not heard.
+
+    `heading` is the direction of flight, of any length. Returns None if fewer than two nodes heard the call.
+    """
+    heard = np.isfinite(levels_db) & np.isfinite(sd_db)
+    nodes, bands = heard.any(axis=1), heard.any(axis=0)
+    if nodes.sum() < 2:
+        return None
+    heard = heard[nodes][:, bands]
+    levels = np.where(heard, levels_db[nodes][:, bands], -1e3)
+    loudest = levels.max(axis=0)
+    levels -= loudest
+    weights = np.where(heard, 1 / (sd_db[nodes][:, bands] ** 2 + (SHAPE_ERROR * levels) ** 2 + 0.01), 0.0)
+    wavenumbers = 2 * np.pi / speed_of_sound * frequency_hz[bands]
+    speed = 0.0 if heading is None else math.sqrt(heading @ heading)
+    gaze = heading / speed if heading is not None and speed > 0 else None
+    fit = _Fit(levels, weights, directions[nodes], wavenumbers, loudest, gaze)
+
+    states = fit.starts()
+    for _ in range(STEPS - 1):
+        states = fit.step(states).states
+    peaks = fit.step(states)
+
+    covariances = np.linalg.inv(peaks.information)
+    log_mass = -0.5 * (peaks.cost + np.linalg.slogdet(peaks.information)[1])
+    aims = peaks.states[:, :3]
+    mass = np.exp(log_mass - log_mass.max()) / (aims @ aims.T > math.cos(0.1)).sum(axis=1)  # one peak counts once
+    mass /= mass.sum()
+    spectrum, aim = mass @ peaks.spectra, mass @ aims
+    aim /= math.sqrt(aim @ aim)
+    share = np.exp((spectrum + loudest - (spectrum + loudest).max()) / DB_PER_LOG_POWER)
+    share /= share.sum()
+    slopes, climb = peaks.spectrum_slopes @ share, spectrum @ share
+    variances = np.einsum("si,sij,sj->s", slopes, covariances, slopes) + (peaks.spectra @ share - climb) ** 2
+    level_variance = mass @ variances + share @ fit.spectrum_covariance @ share + (AXIS_ERROR * climb) ** 2
+    level_variance += NODE_ERROR_DB**2 + (math.acos(min((fit.directions @ aim).max(), 1.0)) / UNSEEN_LOBE_RAD) ** 8
+    aim_variance = mass @ (np.einsum("sii->s", covariances[:, :3, :3]) + 2 - 2 * aims @ aim)
+    on_axis = np.full(len(bands), np.nan)
+    on_axis[bands] = spectrum + loudest
+    return Beam(on_axis, math.sqrt(level_variance), aim, math.degrees(math.sqrt(aim_variance)))
+
+
+@dataclass(frozen=True)
+class _Peaks:
+    """Where S climbs stand. A state is the aim (3) and the shape (4)."""
+
+    states: Floats  # (S, 7)
+    cost: Floats  # (S,) twice the negative log-posterior
+    information: Floats  # (S, 7, 7)
+    spectra: Floats  # (S, K) on the axis, in dB over the loudest node
+    spectrum_slopes: Floats  # (S, 7, K) how those fall as the state changes
+
+
+class _Fit:
+    """The posterior of aim and shape. The on-axis spectrum enters linearly, and is integrated out."""
+
+    def __init__(
+        self,
+        levels: Floats,
+        weights: Floats,
+        directions: Floats,
+        wavenumbers: Floats,
+        loudest: Floats,
+        gaze: Floats | None,
+    ) -> None:
+        self.levels, self.weights, self.directions, self.gaze = levels, weights, directions, gaze
+        self.wavenumbers = wavenumbers
+        self.stiffness = _stiffness(len(wavenumbers))
+        self.pull = self.stiffness @ loudest  # smoothness is asked of the spectrum, not of its excess over `loudest`
+        self.roughness = loudest @ self.pull
+        self.spectrum_covariance = np.linalg.inv(np.diag(weights.sum(axis=0)) + self.stiffness)
+
+    def starts(self) -> Floats:
+        """The best aims of a coarse scan with the typical shape, and the heading."""
+        aims = _scanned_aims()
+        cosine = aims @ self.directions.T
+        across = _sine(cosine)[..., None] * (self.wavenumbers * math.exp(SHAPE_MEAN[0]))
+        power = np.exp(-0.25 * across**2) * _obliquity(cosine)[..., None] + math.exp(SHAPE_MEAN[2])
+        excess = self.levels - DB_PER_LOG_POWER * np.log(power)
+        weighted = excess * self.weights
+        sums = weighted.sum(axis=1)
+        misfit = np.einsum("ack,ack->a", weighted, excess) - (sums * sums) @ (1 / self.weights.sum(axis=0))
+        states = np.empty((CLIMBS, 7))
+        states[:, :3], states[:, 3:] = aims[np.argsort(misfit)[:CLIMBS]], SHAPE_MEAN
+        states[1::2, 3] += SHAPE_SD[0]
+        states[2::4, 3] -= SHAPE_SD[0]
+        if self.gaze is not None:
+            states[-3:, :3], states[-3:, 3] = self.gaze, SHAPE_MEAN[0] + SHAPE_SD[0] * np.array([-1, 0, 1])
+        return states
+
+    def step(self, states: Floats) -> _Peaks:
+        """One Gauss-Newton step of every climb."""
+        count, aims = len(states), states[:, :3]
+        terms = self._linearise(states)
+        sums = np.einsum("sick,ck->sik", terms, self.weights)
+        sums[:, 7] -= self.pull
+        spectra = sums @ self.spectrum_covariance
+        flat = terms.reshape(count, 8, -1)
+        products = (flat * self.weights.ravel()) @ flat.transpose(0, 2, 1) - spectra @ sums.transpose(0, 2, 1)
+        misfit = products[:, 7, 7] + self.roughness
+        # Where even the best climb misfits, the levels are worse than stated.
+        freedom = max(np.count_nonzero(self.weights) - len(self.pull), 1) + TRUST_IN_STATED_SD
+        scatter = max((misfit.min() + TRUST_IN_STATED_SD) / freedom, 1.0)
+        products /= scatter
+
+        precision, offset = np.empty((count, 7)), np.zeros((count, 7))
+        precision[:, :3], precision[:, 3:], offset[:, 3:] = 1.0, SHAPE_SD**-2, SHAPE_MEAN - states[:, 3:]
+        cost = misfit / scatter + offset[:, 3:] ** 2 @ SHAPE_SD**-2
+        if self.gaze is not None:
+            cosine = aims @ self.gaze
+            ahead = (1 - ASTRAY_SHARE) * 2 / GAZE_SD_RAD**2 * np.exp((cosine - 1) / GAZE_SD_RAD**2)
+            cost -= 2 * np.log(ahead + ASTRAY_SHARE)
+            held = (ahead / (ahead + ASTRAY_SHARE))[:, None]
+            precision[:, :3] += held / GAZE_SD_RAD**2
+            offset[:, :3] = (self.gaze - cosine[:, None] * aims) * (1 - 1 / precision[:, :1])
+        information = products[:, :7, :7] + precision[:, :, None] * np.eye(7)
+        information[:, :3, :3] += 1e4 * aims[:, :, None] * aims[:, None, :]  # the aim keeps its length
+        gradient = products[:, :7, 7] + precision * offset
+        move = np.linalg.solve(information, gradient[..., None])[..., 0]
+        move /= np.maximum((np.abs(move) / LONGEST_STEP).max(axis=1, keepdims=True), 1.0)
+        moved = states + move
+        moved[:, :3] /= np.sqrt((moved[:, :3] ** 2).sum(axis=1, keepdims=True))
+        moved[:, 3:] = np.minimum(np.maximum(moved[:, 3:], SHAPE_LIMITS[0]), SHAPE_LIMITS[1])
+        return _Peaks(moved, cost, information, spectra[:, 7], spectra[:, :7])
+
+    def _linearise(self, states: Floats) -> Floats:
+        """(S, 8, C, K): the slopes of the beam in dB along the seven parts of the state, and the levels less it."""
+        aims = states[:, :3]
+        log_radius, exponent, log_floor, side_share = states[:, 3:].T[..., None, None]
+        cosine = (aims @ self.directions.T)[..., None]
+        sine, obliquity = _sine(cosine), _obliquity(cosine)
+        across = sine * np.exp(log_radius) * self.wavenumbers
+        main, side, main_slope, side_slope = _lobes().take((across / LOBE_STEP).astype(np.intp), axis=1, mode="clip")
+        fall, floor = obliquity**exponent, np.exp(log_floor)
+        lobe = main + side_share * side
+        power = lobe * fall + floor
+        scale = DB_PER_LOG_POWER * fall / power
+        terms = np.empty((len(states), 8, *self.levels.shape))
+        terms[:, 3] = by_radius = (main_slope + side_share * side_slope) * scale
+        by_fall = lobe * scale
+        by_cosine = by_fall * (exponent * 2 / (1.1 + cosine)) - by_radius * (np.maximum(cosine, 0) / sine**2)
+        sideways = self.directions - cosine * aims[:, None]
+        terms[:, :3] = sideways.transpose(0, 2, 1)[..., None] * by_cosine[:, None]
+        terms[:, 4] = by_fall * np.log(obliquity)
+        terms[:, 5] = DB_PER_LOG_POWER * floor / power
+        terms[:, 6] = side * scale
+        terms[:, 7] = self.levels - DB_PER_LOG_POWER * np.log(power)
+        return terms
+
+
+def _sine(cosine: Floats) -> Floats:
+    """Of the angle off the axis, held at one behind the piston's plane."""
+    return np.asarray(np.sqrt(1.0001 - np.maximum(cosine, 0) ** 2))
+
+
+def _obliquity(cosine: Floats) -> Floats:
+    """Kirchhoff's factor in power, kept above zero at the back."""
+    return np.asarray(((1.1 + cosine) / 2.1) ** 2)
+
+
+@cache
+def _lobes() -> Floats:
+    """(4, steps): a piston's power in its main lobe and in its side lobes, and their slopes against log(k a sin)."""
+    across = np.arange(LOBE_STEP / 2, LOBE_END, LOBE_STEP)
+    lobes = (2 * j1(across) / across) ** 2 * np.array([across < FIRST_NULL, across >= FIRST_NULL])
+    return np.vstack([lobes, np.gradient(lobes, LOBE_STEP, axis=1) * across])
+
+
+@cache
+def _stiffness(bands: int) -> Floats:
+    bends = np.diff(np.eye(bands), 2, axis=0) / BEND_SD_DB
+    return np.asarray(bends.T @ bends)
+
+
+@cache
+def _scanned_aims() -> Floats:
+    index = np.arange(SCANNED_AIMS) + 0.5
+    height, turn = 1 - 2 * index / SCANNED_AIMS, index * np.pi * (3 - math.sqrt(5))
+    return np.column_stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height])
