@@ -57,6 +57,7 @@ class Node:
     response: Response = Response()
     address: str | None = None
     public_key: str | None = None
+    spare_channels: bool = False  # `channels` were listed one by one, so the recorder may have more
 
     @cached_property
     def rotation(self) -> Floats:
@@ -74,12 +75,22 @@ class Node:
         return np.asarray(self.position_m + self.microphones_m @ self.rotation.T)
 
 
+@dataclass(frozen=True)
+class Distance:
+    """A measured distance between the origins of two nodes, which a survey keeps to."""
+
+    between: tuple[str, str]
+    distance_m: float
+    sd_m: float = 0.002  # a laser range finder's
+
+
 @dataclass(frozen=True, eq=False)
 class Array:
     nodes: tuple[Node, ...]
     air: Air
     volume: Volume | None = None
     band_hz: tuple[float, float] | None = None  # None listens for bats
+    distances: tuple[Distance, ...] = ()
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)

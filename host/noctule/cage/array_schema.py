@@ -1,0 +1,160 @@
+"""The keys of an array file and their ranges, and plain words for what is wrong with them."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from noctule.errors import InputError
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Spread = Annotated[Number, Field(ge=0)]
+Channel = Annotated[int, Field(strict=True, ge=1)]
+Point = Annotated[tuple[Number, ...], Field(min_length=3, max_length=3)]
+
+
+class Section(BaseModel):
+    """A key that is None was left out, and takes the default of the dataclass that the section becomes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    def stated(self) -> dict[str, Any]:
+        return {key: value for key, value in self if value is not None}
+
+
+class AirSection(Section):
+    temperature_c: Annotated[Number, Field(ge=-40, le=55)] | None = None
+    humidity_percent: Annotated[Number, Field(ge=0, le=100)] | None = None
+    pressure_kpa: Annotated[Number, Field(ge=40, le=120)] | None = None
+    temperature_sd_c: Spread | None = None
+    speed_of_sound_m_s: Number | None = None
+
+
+class VolumeSection(Section):
+    min_m: Point
+    max_m: Point
+
+
+class ResponseSection(Section):
+    frequency_hz: tuple[Spread, ...] | None = None
+    frequency_db: tuple[Number, ...] | None = None
+    angle_deg: tuple[Annotated[Number, Field(ge=0, le=180)], ...] | None = None
+    angle_db: tuple[Number, ...] | None = None
+
+    @model_validator(mode="after")
+    def _curves(self) -> Self:
+        for across, gain in (("frequency_hz", "frequency_db"), ("angle_deg", "angle_db")):
+            steps, gains = getattr(self, across), getattr(self, gain)
+            if steps is None and gains is None:
+                continue
+            if not steps or len(steps) != len(gains or ()):
+                raise ValueError(f"{across} and {gain} must be lists of the same length")
+            if list(steps) != sorted(set(steps)):
+                raise ValueError(f"{across} must rise from each value to the next")
+        return self
+
+
+class NodeSection(Section):
+    name: str
+    position_m: Point
+    microphones_m: Annotated[tuple[Point, ...], Field(min_length=1)]
+    azimuth_deg: Annotated[Number, Field(ge=-360, le=360)] | None = None
+    elevation_deg: Annotated[Number, Field(ge=-180, le=180)] | None = None
+    roll_deg: Annotated[Number, Field(ge=-360, le=360)] | None = None
+    position_sd_m: Annotated[Spread, Field(le=2)] | None = None
+    angle_sd_deg: Annotated[Spread, Field(le=180)] | None = None
+    channels: tuple[Channel, ...] | None = None
+    sync_channel: Channel | None = None
+    microphone_sd_m: tuple[Spread, ...] | None = None
+    microphone_delays_s: tuple[Annotated[Number, Field(ge=-0.1, le=0.1)], ...] | None = None
+    has_face: bool | None = None
+    full_scale_db: Annotated[Number, Field(gt=0, le=200)] | None = None
+    response: ResponseSection | None = None
+    address: str | None = None
+    public_key: str | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_microphones(self) -> Self:
+        count = len(self.microphones_m)
+        if not self.name.isprintable() or self.name[:1] in ". " or set(self.name) & set('/\\:*?"<>|'):
+            raise ValueError(f"the name {self.name!r} cannot be that of a file")
+        for key in ("channels", "microphone_sd_m", "microphone_delays_s"):
+            if (values := getattr(self, key)) is not None and len(values) != count:
+                raise ValueError(f"{key} has {len(values)} values for {count} microphones")
+        if self.channels is not None and len({*self.channels, self.sync_channel}) <= count:
+            raise ValueError("channels and sync_channel name one channel twice")
+        if self.channels is None and (self.sync_channel or 0) > count + 1:
+            raise ValueError(
+                f"sync_channel is {self.sync_channel}, but {count} microphones and the sync make {count + 1} channels; "
+                "add the missing microphones, or list the channels in use as `channels`"
+            )
+        return self
+
+
+class DistanceSection(Section):
+    between: tuple[str, str]
+    distance_m: Annotated[Number, Field(gt=0)]
+    sd_m: Annotated[Number, Field(gt=0)] | None = None
+
+
+class ArrayFile(Section):
+    band_hz: tuple[Number, Number] | None = None
+    speed_of_sound_m_s: Number | None = None  # in place of the whole [air] section
+    air: AirSection = AirSection()
+    volume: VolumeSection | None = None
+    response: ResponseSection = ResponseSection()
+    nodes: Annotated[tuple[NodeSection, ...], Field(min_length=1)]
+    distances: tuple[DistanceSection, ...] = ()
+
+
+SECTIONS: dict[str, tuple[type[Section], str]] = {
+    "": (ArrayFile, "at the top of the file, before any section"),
+    "air": (AirSection, "under [air]"),
+    "volume": (VolumeSection, "under [volume]"),
+    "response": (ResponseSection, "under [response]"),
+    "nodes": (NodeSection, "under [[nodes]]"),
+    "distances": (DistanceSection, "under [[distances]]"),
+}
+
+
+def checked(document: dict[str, Any], source: str | Path) -> ArrayFile:
+    try:
+        return ArrayFile.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the spelling is the cause.
+        first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise InputError(source, *_explain(first, document)) from None
+
+
+def _explain(fault: ErrorDetails, document: dict[str, Any]) -> tuple[str, str]:
+    keys = [part for part in fault["loc"] if isinstance(part, str)]
+    key, section = keys[-1], keys[-2] if len(keys) > 1 else ""
+    place = f" in [{section}]" if section else ""
+    if keys[0] == "nodes" and len(fault["loc"]) > 1 and isinstance(index := fault["loc"][1], int):
+        entry = document["nodes"][index]
+        place = f" in node {entry.get('name', index + 1) if isinstance(entry, dict) else index + 1}"
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"unknown key {key!r}{place}", _remedy_for_unknown(key, section)
+        case "missing" | "too_short" | "tuple_type" if key == "nodes":
+            return "it lists no nodes", "Begin each node with [[nodes]], in double brackets"
+        case "missing" if fault["loc"][-1] == key:
+            return f"{key} is missing{place}", "Add it"
+        case "value_error":
+            return f"{fault['ctx']['error']}{place}", "Correct it"
+        case "too_short" | "too_long" if key in ("position_m", "microphones_m", "min_m", "max_m"):
+            return f"{key}{place} has {fault['input']!r} for a point", "Write [x, y, z], with decimal points"
+    wanted = fault["msg"].replace("Input", "It", 1).replace("tuple", "list").split(" or instance of")[0]
+    unit = "; check the unit, which is the end of the key's name" if "than" in fault["type"] else ""
+    return f"{key}{place} has the value {fault['input']!r}", wanted + unit
+
+
+def _remedy_for_unknown(key: str, section: str) -> str:
+    for model, where in SECTIONS.values():
+        if key in model.model_fields:
+            return f"It belongs {where}"
+    known = list(SECTIONS[section][0].model_fields)
+    alike = difflib.get_close_matches(key.lower(), known, n=1)
+    return f"Write {alike[0]}, if that is what you mean" if alike else f"The keys here are {', '.join(known)}"

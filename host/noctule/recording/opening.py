@@ -1,0 +1,74 @@
+"""Opening a recording, and checking that it fits its array."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from noctule.cage.array import Array, Node, Volume
+from noctule.cage.array_file import load_array, overridden
+from noctule.errors import InputError
+from noctule.recording.bare_files import bare_streams
+from noctule.recording.streams import Recording, Stream
+
+
+def array_for(
+    recording: str | Path | None,
+    array: str | Path | Array | None,
+    *,
+    band_hz: Sequence[float] | None = None,
+    speed_of_sound: float | None = None,
+    volume: Sequence[float] | Volume | None = None,
+) -> Array:
+    """The array to use: the one given, or else the capture's own. One node's file gets that node alone."""
+    if array is None:
+        if recording is not None:
+            _require(Path(recording))
+        cause = "no array is given" + (", and only a capture holds its own" if recording else "")
+        raise InputError(recording or "--array", cause, "Give --array with an array file or a microphone table")
+    if isinstance(array, Array):
+        found = overridden(array, "the array", band_hz=band_hz, speed_of_sound=speed_of_sound, volume=volume)
+    else:
+        found = load_array(array, band_hz=band_hz, speed_of_sound=speed_of_sound, volume=volume)
+    if recording is not None and Path(recording).is_file():
+        own = tuple(node for node in found.nodes if node.name.casefold() == Path(recording).stem.casefold())
+        return replace(found, nodes=own, distances=()) if own else found
+    return found
+
+
+def open_recording(path: str | Path, array: Array | None = None, *, time_expansion: float | None = None) -> Recording:
+    """Open one file, a folder of files, or a capture. Without an array, each bare file is a node of its name."""
+    path = Path(path)
+    _require(path)
+    recording = Recording(path, bare_streams(path, array, time_expansion))
+    if array is not None:
+        for stream in recording.streams:
+            source = stream.pieces[0].file.path if len(stream.pieces) == 1 else path
+            _check_channels(stream, array.node(stream.node), source)
+            _check_band(stream, array, source)
+    return recording
+
+
+def _require(path: Path) -> None:
+    if not path.exists():
+        raise InputError(path, "there is no such recording", "Give a WAV or FLAC file, or a folder of them")
+
+
+def _check_channels(stream: Stream, node: Node, source: Path) -> None:
+    needed = max(*node.channels, node.sync_channel or 0)
+    if stream.channels == needed or (stream.channels > needed and node.spare_channels):
+        return
+    has = f"it has {stream.channels} channel{'s' * (stream.channels != 1)}"
+    if node.spare_channels:
+        raise InputError(source, f"{has}, but the array lists channel {needed}", "Give the array of this recording")
+    sync = "a sync channel" if node.sync_channel else "no sync_channel"
+    cause = f"{has}, but node {node.name} has {len(node.channels)} microphones and {sync}, which makes {needed}"
+    raise InputError(source, cause, "Correct microphones_m and sync_channel, or list the channels in use as `channels`")
+
+
+def _check_band(stream: Stream, array: Array, source: Path) -> None:
+    if array.band_hz is not None and array.band_hz[0] >= stream.rate_hz / 2:
+        cause = (
+            f"the band starts at {array.band_hz[0]:g} Hz, but a sample rate of {stream.rate_hz:g} Hz "
+            f"holds nothing above {stream.rate_hz / 2:g} Hz"
+        )
+        raise InputError(source, cause, "Give a lower --band or, for a slowed-down file, --time-expansion")
