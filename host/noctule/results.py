@@ -81,3 +81,4 @@ class Findings:
     calls: list[Call] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    settings: dict[str, object] = field(default_factory=dict)  # and versions: all that is needed to repeat the run

@@ -1,0 +1,116 @@
+"""Clusters: the sets of microphones that stand close enough for the phase of a call to hold between them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from noctule.cage.array import Array, Node, Volume
+from noctule.types import Floats
+
+SPAN_M = 0.2  # across more, the caller's own phase differs between the microphones
+FLATNESS = 0.05  # microphones thinner than this share of their length count as a line, or as a plane
+OPEN_REACH_M = 15.0  # how far a bat is heard, where the user states no volume
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """Three or more microphones that give a direction, or a single one that gives only a time."""
+
+    name: str
+    node: Node
+    members: tuple[int, ...]  # indices into the node's microphones; the first is the one that is listened to
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Of the members, in a block's samples."""
+        return [self.node.channels[member] - 1 for member in self.members]
+
+    @cached_property
+    def centre_m(self) -> Floats:
+        return np.asarray(self.node.world_microphones_m[list(self.members)].mean(axis=0))
+
+    @cached_property
+    def offsets_m(self) -> Floats:
+        """(M, 3) from the centre to each member, in the world frame."""
+        return np.asarray(self.node.world_microphones_m[list(self.members)] - self.centre_m)
+
+    @cached_property
+    def radius_m(self) -> float:
+        return float(np.linalg.norm(self.offsets_m, axis=1).max())
+
+    @cached_property
+    def delays_s(self) -> Floats:
+        return self._of_members(self.node.microphone_delays_s)
+
+    @cached_property
+    def microphone_sd_m(self) -> Floats:
+        return self._of_members(self.node.microphone_sd_m)
+
+    @cached_property
+    def position_sd_m(self) -> float:
+        """The stated error of the centre, for each axis."""
+        lever_m = float(np.linalg.norm(self.centre_m - self.node.position_m))
+        own_m = float(np.linalg.norm(self.microphone_sd_m)) / len(self.members)
+        return math.hypot(self.node.position_sd_m, lever_m * self.angle_sd_rad, own_m)
+
+    @property
+    def angle_sd_rad(self) -> float:
+        return math.radians(self.node.angle_sd_deg)
+
+    @cached_property
+    def _axes(self) -> tuple[Floats, Floats]:
+        _, extents, axes = np.linalg.svd(self.offsets_m)
+        return extents, axes
+
+    @cached_property
+    def gives_direction(self) -> bool:
+        return len(self.members) >= 3 and bool(self._axes[0][1] > FLATNESS * self._axes[0][0])
+
+    @cached_property
+    def normal(self) -> Floats | None:
+        """Of the plane in which all members lie, if they do: it hears both sides alike."""
+        extents, axes = self._axes
+        return axes[2] if self.gives_direction and extents[2] < FLATNESS * extents[0] else None
+
+    def without(self, dead: frozenset[int]) -> "Cluster | None":
+        """What is left when those of the node's microphones are dead."""
+        left = Cluster(self.name, self.node, tuple(member for member in self.members if member not in dead))
+        if not left.members:
+            return None
+        return left if left.gives_direction else Cluster(self.name, self.node, left.members[:1])
+
+    def _of_members(self, values: tuple[float, ...] | None) -> Floats:
+        return np.zeros(len(self.members)) if values is None else np.array(values)[list(self.members)]
+
+
+def clusters_of(array: Array) -> list[Cluster]:
+    return [cluster for node in array.nodes for cluster in _split(node)]
+
+
+def volume_of(array: Array) -> Volume:
+    """The stated volume, or else all that is within earshot."""
+    if array.volume is not None:
+        return array.volume
+    microphones = np.vstack([node.world_microphones_m for node in array.nodes])
+    reach_m = max(OPEN_REACH_M, float(np.ptp(microphones, axis=0).max()))
+    return Volume(microphones.min(axis=0) - reach_m, microphones.max(axis=0) + reach_m)
+
+
+def _split(node: Node) -> list[Cluster]:
+    points = node.microphones_m
+    apart = np.linalg.norm(points[:, None] - points, axis=2)
+    # Going by place, not by channel, gives the same clusters however the microphones are plugged in.
+    left: list[int] = np.lexsort(points.T).tolist()
+    groups: list[list[int]] = []
+    while left:
+        group = left[:1]
+        for other in sorted(left[1:], key=lambda member: apart[left[0], member]):
+            if apart[other, group].max() <= SPAN_M:
+                group.append(other)
+        left = [member for member in left if member not in group]
+        group.sort(key=lambda member, others=tuple(group): apart[member, others].max())  # type: ignore[misc]
+        groups += [group] if Cluster("", node, tuple(group)).gives_direction else [[member] for member in group]
+    names = [node.name] if len(groups) == 1 else [f"{node.name}:{node.channels[group[0]]}" for group in groups]
+    return [Cluster(name, node, tuple(group)) for name, group in zip(names, groups, strict=True)]
