@@ -3,7 +3,10 @@ from .cage.array import Array as Array
 from .cage.array import Node as Node
 from .cage.array import Volume as Volume
 from .errors import InputError as InputError
+from .imaging.spectra import bgg as bgg
 from .results import Bearing as Bearing
 from .results import Call as Call
 from .results import Unplaced as Unplaced
+from .sensors import open_weather as open_weather
 from .simulation import simulate as simulate
+from .sync_output import sync_source as sync_source
