@@ -10,3 +10,6 @@ from .results import Unplaced as Unplaced
 from .sensors import open_weather as open_weather
 from .simulation import simulate as simulate
 from .sync_output import sync_source as sync_source
+from .alignment.clock_table import align as align
+from .cage.array_file import load_array as load_array
+from .recording import open_recording as open_recording

@@ -10,6 +10,7 @@ from noctule.types import Floats
 KELVIN = 273.15
 STANDARD_PRESSURE_KPA = 101.325
 CARBON_DIOXIDE = 420e-6  # mole fraction outdoors
+AIR_RANGES = {"temperature_c": (-40, 55), "humidity_percent": (0, 100), "pressure_kpa": (40, 120)}  # where bats live
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class Node:
     response: Response = Response()
     address: str | None = None
     public_key: str | None = None
+    host_key_file: Path | None = None  # holds the secret key with which this host speaks to the node
     spare_channels: bool = False  # `channels` were listed one by one, so the recorder may have more
 
     @cached_property

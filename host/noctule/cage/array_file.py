@@ -90,7 +90,7 @@ def _table_text(header: str, keys: dict[str, Any]) -> str:
     # Numbers, strings and lists of them are spelt alike in JSON and TOML.
     values = {key: np.asarray(value).tolist() for key, value in keys.items() if value is not None}
     return f"{header}\n" + "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()
+        f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}\n" for key, value in values.items()
     )
 
 
@@ -116,6 +116,8 @@ def _from_toml(text: str, source: str | Path) -> Array:
     for entry in file.nodes:
         keys = {"channels": _channels_in_order(len(entry.microphones_m), entry.sync_channel)} | entry.stated()
         keys |= {key: np.array(keys[key]) for key in ("position_m", "microphones_m")}
+        if entry.host_key_file is not None:
+            keys["host_key_file"] = (Path(source).parent / entry.host_key_file).absolute()
         keys["response"] = Response(**file.response.stated() | (entry.response.stated() if entry.response else {}))
         nodes.append(Node(**keys, spare_channels=entry.channels is not None))
     return Array(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from noctule.cage.air import AIR_RANGES
 from noctule.errors import InputError
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
@@ -25,11 +26,18 @@ class Section(BaseModel):
 
 
 class AirSection(Section):
-    temperature_c: Annotated[Number, Field(ge=-40, le=55)] | None = None
-    humidity_percent: Annotated[Number, Field(ge=0, le=100)] | None = None
-    pressure_kpa: Annotated[Number, Field(ge=40, le=120)] | None = None
+    temperature_c: Number | None = None
+    humidity_percent: Number | None = None
+    pressure_kpa: Number | None = None
     temperature_sd_c: Spread | None = None
     speed_of_sound_m_s: Number | None = None
+
+    @model_validator(mode="after")
+    def _on_earth(self) -> Self:
+        for key, (low, high) in AIR_RANGES.items():
+            if (value := getattr(self, key)) is not None and not low <= value <= high:
+                raise ValueError(f"{key} is {value:g}, outside {low} to {high}: perhaps it is in another unit")
+        return self
 
 
 class VolumeSection(Section):
@@ -73,7 +81,8 @@ class NodeSection(Section):
     full_scale_db: Annotated[Number, Field(gt=0, le=200)] | None = None
     response: ResponseSection | None = None
     address: str | None = None
-    public_key: str | None = None
+    public_key: Annotated[str, Field(min_length=40, max_length=40)] | None = None
+    host_key_file: Path | None = None
 
     @model_validator(mode="after")
     def _fits_its_microphones(self) -> Self:

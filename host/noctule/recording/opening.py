@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from noctule.cage.array import Array, Node, Volume
-from noctule.cage.array_file import load_array, overridden
+from noctule.cage.array_file import load_array, overridden, parse_array
 from noctule.errors import InputError
 from noctule.recording.bare_files import bare_streams
+from noctule.recording.captures import capture_streams, manifest_of
 from noctule.recording.streams import Recording, Stream
 
 
@@ -21,10 +22,11 @@ def array_for(
 ) -> Array:
     """The array to use: the one given, or else the capture's own. One node's file gets that node alone."""
     if array is None:
-        if recording is not None:
-            _require(Path(recording))
-        cause = "no array is given" + (", and only a capture holds its own" if recording else "")
-        raise InputError(recording or "--array", cause, "Give --array with an array file or a microphone table")
+        manifest = None if recording is None else manifest_of(_existing(recording))
+        if manifest is None:
+            cause = "no array is given" + (", and only a capture holds its own" if recording else "")
+            raise InputError(recording or "--array", cause, "Give --array with an array file or a microphone table")
+        array = parse_array(manifest.array_toml, f"the manifest of {recording}")
     if isinstance(array, Array):
         found = overridden(array, "the array", band_hz=band_hz, speed_of_sound=speed_of_sound, volume=volume)
     else:
@@ -37,9 +39,11 @@ def array_for(
 
 def open_recording(path: str | Path, array: Array | None = None, *, time_expansion: float | None = None) -> Recording:
     """Open one file, a folder of files, or a capture. Without an array, each bare file is a node of its name."""
-    path = Path(path)
-    _require(path)
-    recording = Recording(path, bare_streams(path, array, time_expansion))
+    path = _existing(path)
+    if (manifest := manifest_of(path)) is None:
+        recording = Recording(path, bare_streams(path, array, time_expansion))
+    else:
+        recording = Recording(path, capture_streams(path, manifest, array, time_expansion), manifest)
     if array is not None:
         for stream in recording.streams:
             source = stream.pieces[0].file.path if len(stream.pieces) == 1 else path
@@ -48,9 +52,10 @@ def open_recording(path: str | Path, array: Array | None = None, *, time_expansi
     return recording
 
 
-def _require(path: Path) -> None:
-    if not path.exists():
+def _existing(recording: str | Path) -> Path:
+    if not (path := Path(recording)).exists():
         raise InputError(path, "there is no such recording", "Give a WAV or FLAC file, or a folder of them")
+    return path
 
 
 def _check_channels(stream: Stream, node: Node, source: Path) -> None:

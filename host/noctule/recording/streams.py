@@ -1,20 +1,25 @@
 """A recording's streams, and reading them across segments and gaps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from noctule.blocks import Block
-from noctule.cage.air import Air
+from noctule.cage.air import AIR_RANGES, Air
 from noctule.cage.array import Array
+from noctule.errors import InputError
 from noctule.recording.audio_file import AudioFile
 
+if TYPE_CHECKING:
+    from noctule.capture.manifest import Manifest
+
 BLOCK_FRAMES = 1 << 16
+SENSOR_SD_C = 0.5  # of a weather sensor, with the differences across a cage
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Stream:
     channels: int
     frames: int  # gaps included
     gaps: tuple[tuple[int, int], ...] = ()  # (first, count) of the frames that were lost, in order
+    start_utc_s: float | None = None  # POSIX time of frame 0 by the host's clock, where a manifest tells it
     pieces: tuple[Piece, ...] = field(default=(), repr=False, compare=False)
 
     @cached_property
@@ -57,11 +63,23 @@ class Stream:
 class Recording:
     path: Path
     streams: tuple[Stream, ...]  # by node, in the array's order, and then in the order of time
-    manifest: Any = None
+    manifest: "Manifest | None" = None
 
     @property
     def files(self) -> list[Path]:
         return list(dict.fromkeys(piece.file.path for stream in self.streams for piece in stream.pieces))
+
+    def check_output(self, out: Path, *other_inputs: object) -> None:
+        """Refuse to write over a file of this recording, or over any of the other inputs that is a path."""
+        inputs = [
+            *self.files,
+            self.path / "manifest.json",
+            *(Path(p) for p in other_inputs if isinstance(p, str | Path)),
+        ]
+        if out.is_dir():
+            raise InputError(out, "it is a folder", "Give --out the name of a file")
+        if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+            raise InputError(out, "it is one of the inputs, and would be overwritten", "Give --out another name")
 
     def read(self, stream: Stream, first: int, count: int) -> NDArray[Any]:
         """(count, channels), as a block has them; zeros in gaps and outside the stream."""
@@ -87,5 +105,27 @@ class Recording:
                 yield Block(stream.node, stream.id, at, self.read(stream, at, min(frames, stop - at)), stream.rate_hz)
 
     def air_at(self, array: Array, time_s: float) -> Air:
-        """The air at that time."""
-        return array.air
+        """The array's air with the capture's weather readings put in, unless the array states the speed of sound."""
+        if array.air.speed_of_sound_m_s is not None or not self._weather:
+            return array.air
+        readings = {
+            name: float(np.median([np.interp(time_s, times_s, values) for times_s, values in sensors]))
+            for name, sensors in self._weather.items()
+        }
+        if "temperature_c" in readings:
+            readings["temperature_sd_c"] = min(array.air.temperature_sd_c, SENSOR_SD_C)
+        return replace(array.air, **readings)
+
+    @cached_property
+    def _weather(self) -> dict[str, list[NDArray[Any]]]:
+        """For each quantity, the times and values (2, N) of each sensor that gave it."""
+        if self.manifest is None:
+            return {}
+        series: dict[str, dict[str, list[tuple[float, float]]]] = {}
+        for record in self.manifest.weather:
+            for name, (low, high) in AIR_RANGES.items():
+                if (value := getattr(record, name)) is not None and low <= value <= high:
+                    series.setdefault(name, {}).setdefault(record.source, []).append(
+                        (self.manifest.time_s(record.utc), value)
+                    )
+        return {name: [np.array(sorted(points)).T for points in sensors.values()] for name, sensors in series.items()}

@@ -1,0 +1,123 @@
+"""What was wrong with the sync signal and the streams, in words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from noctule.alignment.curve import CurveClock
+from noctule.alignment.follower import EdgeList, Follower
+from noctule.cage.array import Array
+from noctule.errors import InputError
+from noctule.recording import Stream
+from noctule.results import Notice
+from noctule.types import Floats
+from noctule_protocol.sync import MAX_INTERVAL_S
+
+QUIET_S = 4 * MAX_INTERVAL_S  # without an edge for this long, the signal is away: more than a lost pulse explains
+MAX_DROOP = 0.15  # of a step; a level that holds drops by nothing
+MAX_JITTER_S = 1e-6  # a third of a millimetre; a cable gives a fiftieth of this
+MAX_UNPAIRED = 0.02  # of the edges
+MAX_LISTED = 5  # stretches, in one notice
+
+
+def require_sync_channels(array: Array) -> None:
+    without = [node.name for node in array.nodes if node.sync_channel is None]
+    if without and len(array.nodes) > 1:
+        cause = "no sync_channel is given, and several nodes can be aligned only by a shared sync signal"
+        raise InputError(", ".join(without), cause, "Add sync_channel to each node in the array file")
+
+
+def upside_down(follower: Follower, everyone: Sequence[Follower]) -> bool:
+    """Whether its edges go the other way than those of the majority, or in a tie than those of the ledger."""
+    unlike = sum((other.polarity < 0) != (follower.polarity < 0) for other in everyone)
+    return (2 * unlike, follower.polarity < 0) > (len(everyone), False)
+
+
+def signal_notices(node: str, is_inverted: bool, droop: float, jitter_s: float) -> list[Notice]:
+    faults = (
+        (is_inverted, "the sync signal is inverted, which does no harm"),
+        (droop > MAX_DROOP, "the sync signal is AC-coupled; its edges are timed allowing for the decay"),
+        (
+            jitter_s > MAX_JITTER_S,
+            f"the sync edges jitter by {jitter_s * 1e6:.1f} µs; the clock is averaged for longer",
+        ),
+    )
+    return [Notice(node, "sync", text) for found, text in faults if found]
+
+
+def quiet_limit_s(times_s: Floats) -> float:
+    """`QUIET_S`, or its like for a slower signal than Noctule's own."""
+    intervals = np.sort(np.diff(times_s))
+    return max(QUIET_S, 4 * float(intervals[9 * len(intervals) // 10])) if len(intervals) else QUIET_S
+
+
+def own_jitters_s(others: Sequence[Follower]) -> list[float]:
+    """The jitter of the leader, then of each of its followers. What two followers' misses share is the leader's."""
+    misses = [_misses_s(other) for other in others]
+    variances = [_variance(miss) for miss in misses]
+    shared = 0.0
+    if len(others) > 1:
+        one, two = np.argsort(variances)[:2]
+        _, in_one, in_two = np.intersect1d(others[one].partners_s, others[two].partners_s, return_indices=True)
+        if len(in_one):
+            apart = _variance(misses[one][in_one] - misses[two][in_two])
+            shared = max(variances[one] + variances[two] - apart, 0.0) / 2
+            if apart < variances[two] / 10:  # a difference of two large variances would be mostly noise
+                variances = [apart / 2 + shared if v < 1.5 * shared else v for v in variances]
+    return [shared**0.5, *(max(variance - shared, 0.0) ** 0.5 for variance in variances)]
+
+
+def _misses_s(follower: Follower) -> Floats:
+    return np.subtract(follower.partners_s, [follower.curve.common_s(own_s) for own_s in follower.paired_s])
+
+
+def _variance(values: Floats) -> float:
+    return float(np.mean(np.square(np.sort(np.abs(values))[: 1 + int(0.99 * len(values))])))
+
+
+def absence_notices(stream: Stream, edges: EdgeList, clock: CurveClock) -> Iterator[Notice]:
+    """The stretches that have frames but no sync edges."""
+    limit_s, stretches = quiet_limit_s(edges.between()[0]), []
+    for first, end in stream.runs():
+        start_s, end_s = first / stream.rate_hz, end / stream.rate_hz
+        marks = np.r_[start_s, edges.between(start_s, end_s)[0], end_s]
+        stretches += [(marks[at], marks[at + 1]) for at in np.flatnonzero(np.diff(marks) > limit_s)]
+    times = [(clock.time_s(start * stream.rate_hz), clock.time_s(end * stream.rate_hz)) for start, end in stretches]
+    if stretches and stretches[-1][1] == stream.frames / stream.rate_hz:
+        start_s, end_s = times.pop()
+        grown = f"the clock's error grows to {clock.sd_s(end_s) * 1e6:.2g} µs"
+        yield Notice(stream.node, "sync", f"the sync signal stops at {start_s:.1f} s and does not return; {grown}")
+    if times:
+        yield Notice(stream.node, "sync", f"the sync signal is missing {_listed(times)}; the clock is carried across")
+
+
+def pairing_notices(stream: Stream, follower: Follower, ledger: EdgeList, clock: CurveClock) -> Iterator[Notice]:
+    """Edges without a partner while both sides had a signal, and jumps of the clock."""
+    own_s = np.array([follower.curve.common_s(time_s) for time_s in follower.edges.times_s])
+    known_s = ledger.between()[0]
+    due = max(_count_within(own_s, known_s), _count_within(known_s, own_s))
+    if (unpaired := due - len(follower.paired_s)) > 2 + MAX_UNPAIRED * due:
+        text = f"{unpaired} of {due} sync edges have no partner: some are missing or doubled, here or at the first node"
+        yield Notice(stream.node, "sync", text)
+    knots = (follower.curve[index] for index in range(len(follower.curve)))
+    for knot in [knot for knot in knots if knot.step_s > 0.5 / stream.rate_hz][:MAX_LISTED]:
+        when = f"{knot.step_s * 1e3:.3f} ms just before {clock.time_s(knot.own_s * stream.rate_hz):.2f} s"
+        yield Notice(stream.node, "sync", f"the clock jumps by {when}: this file or the first node's has lost frames")
+
+
+def _count_within(times_s: Floats, others_s: Floats) -> int:
+    """How many of the times fall where the others have a signal."""
+    after = np.searchsorted(others_s, times_s)
+    after = after[(after > 0) & (after < len(others_s))]
+    return int(np.sum(others_s[after] - others_s[after - 1] < quiet_limit_s(others_s)))
+
+
+def gap_notices(stream: Stream, clock: CurveClock) -> Iterator[Notice]:
+    if stream.gaps:
+        times = [(clock.time_s(first), clock.time_s(first + count)) for first, count in stream.gaps]
+        yield Notice(stream.node, "gap", f"{sum(count for _, count in stream.gaps)} frames were lost {_listed(times)}")
+
+
+def _listed(times_s: Sequence[tuple[float, float]]) -> str:
+    more = f" and {len(times_s) - MAX_LISTED} more times" if len(times_s) > MAX_LISTED else ""
+    return ", ".join(f"from {start:.2f} to {end:.2f} s" for start, end in times_s[:MAX_LISTED]) + more
