@@ -32,10 +32,10 @@ HEARING_COLUMNS = ("call_id", "name", "node", "channel", *_HEARING_NUMBERS, *_DI
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], delimiter: str = ",") -> None:
     """Write a table whole or not at all. None and NaN become empty cells, and text stays text in a spreadsheet."""
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)
 
