@@ -1,5 +1,7 @@
 """The daemon's settings, from its TOML file and its options."""
 
+# ruff: noqa: RUF009 (`setting` makes a dataclass field)
+
 import dataclasses
 import socket
 import tomllib

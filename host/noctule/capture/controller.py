@@ -1,0 +1,263 @@
+"""When captures begin and end, for a service that runs all night."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from noctule.cage.array import Array
+from noctule.capture import disk
+from noctule.capture.manifest import MANIFEST_NAME, Labels, Mode, read_manifest
+from noctule.capture.recorder import FolderLock, Recorder
+from noctule.capture.running import DEFAULT_BACKLOG_S, Capture, CaptureStatus
+from noctule.errors import InputError
+from noctule.network.aggregator import Aggregator
+from noctule.network.link import LinkStatus
+from noctule_node.source import WeatherSource
+from noctule_protocol.messages import Weather
+
+BEFORE_S = 5.0
+QUIET_S = 5.0  # longer than a bat pauses in flight
+MAX_AFTER_S = 86_400.0
+MAX_FETCHING = 6  # captures at once; each takes one of a node's connections
+RESUME_WITHIN_S = 3600.0  # a service that starts on another day must not begin to record unasked
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ControllerStatus:
+    recording: CaptureStatus | None
+    finishing: tuple[CaptureStatus, ...]  # over, and fetching their last frames
+    last: CaptureStatus | None  # the latest to finish
+    automatic: bool
+    labels: Labels
+    links: dict[str, LinkStatus]  # as the running capture sees them, if there is one
+    disk_minutes: float | None  # None until a node has told its rate
+    warnings: tuple[str, ...]
+    air: Weather | None  # the host's sensor, or else the first node that has one
+
+
+class Controller:
+    """Makes captures in `folder`, each named after its start. Its methods return at once, and any thread may call them.
+
+    On entry it goes on with the captures that an earlier service left unfinished. On exit it stops and waits.
+    """
+
+    def __init__(
+        self,
+        array: Array,
+        folder: Path,
+        *,
+        weather: WeatherSource | None = None,
+        on_finished: Callable[[CaptureStatus], None] | None = None,
+    ) -> None:
+        self.array, self.folder = array, Path(folder)
+        self._weather, self._on_finished = weather, on_finished
+        self._watcher = Aggregator(array, frames=False)
+        self._watching = threading.Thread(target=self._watch, name="watcher", daemon=True)
+        self._closing = threading.Event()
+        self._lock = threading.Condition()
+        self._captures: list[Capture] = []  # unfinished, oldest first
+        self._last: CaptureStatus | None = None
+        self._last_stop = float("-inf")
+        self._labels = Labels()
+        self._automatic: tuple[float, float] | None = None  # seconds before, and of quiet after
+        self._refusal: str | None = None  # why the latest automatic capture could not begin
+
+    def __enter__(self) -> Self:
+        self._watching.start()
+        with self._lock:
+            for path in sorted(self.folder.glob(f"*/{MANIFEST_NAME}")):
+                try:
+                    self._take_up(path.parent)
+                except (InputError, OSError) as error:  # one bad capture must not cost the night
+                    log.warning("%s", error)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop, and wait for each node's last frame. An interrupt ends the wait for those that do not answer."""
+        with self._lock:
+            self._closing.set()
+            for capture in self._captures:
+                capture.stop()
+            try:
+                self._lock.wait_for(lambda: not self._captures)
+            except KeyboardInterrupt:
+                self.give_up()
+                self._lock.wait_for(lambda: not self._captures)
+        if self._watching.is_alive():
+            self._watching.join()
+        self._watcher.close()
+
+    def suspend(self) -> None:
+        """Leave the captures unfinished, for the next service to go on with."""
+        with self._lock:
+            self._closing.set()
+            for capture in self._captures:
+                capture.suspend()
+            self._lock.wait_for(lambda: not self._captures)
+
+    def give_up(self) -> None:
+        """Stop, without waiting for nodes that do not answer."""
+        with self._lock:
+            for capture in self._captures:
+                capture.give_up()
+
+    @property
+    def labels(self) -> Labels:
+        """Of the running capture and of those to come."""
+        return self._labels
+
+    @labels.setter
+    def labels(self, labels: Labels) -> None:
+        with self._lock:
+            self._labels = labels
+            if capture := self._recording():
+                capture.relabel(labels)
+
+    def start(self, labels: Labels | None = None, *, ago_s: float = 0.0) -> Capture:
+        """Record until `stop`. A capture that would have ended by itself ends now."""
+        with self._lock:
+            running = self._recording()
+            if running and running.manifest.mode == "manual":
+                raise InputError(running.folder, "this capture is still being recorded", "Stop it first")
+            self._check_reach(ago_s)
+            capture = self._begin("manual", labels, ago_s)
+            if running and running.manifest.mode == "automatic":
+                running.stop()
+            return capture
+
+    def stop(self) -> Capture:
+        with self._lock:
+            capture = self._recording()
+            if capture is None:
+                raise InputError("stop", "nothing is being recorded", "Start a capture first")
+            capture.stop()
+            return capture
+
+    def trigger(self, before_s: float = BEFORE_S, after_s: float = 0.0, labels: Labels | None = None) -> Capture:
+        """A capture of its own of the seconds around now, whatever else is being recorded."""
+        self._check_reach(before_s)
+        if not (0 <= after_s <= MAX_AFTER_S and before_s + after_s > 0):
+            cause = f"{before_s:g} s before and {after_s:g} s after is no span to keep"
+            raise InputError("trigger", cause, f"Give a span longer than 0, with 0 to {MAX_AFTER_S:.0f} s after")
+        with self._lock:
+            return self._begin("trigger", labels, before_s, before_s + after_s)
+
+    def set_automatic(self, on: bool, before_s: float = BEFORE_S, quiet_s: float = QUIET_S) -> None:
+        """While on, `calls_heard` begins a capture, which ends after `quiet_s` without calls."""
+        self._check_reach(before_s)
+        if not 0 < quiet_s <= MAX_AFTER_S:
+            raise InputError("automatic", f"the quiet time is {quiet_s:g} s", f"Give up to {MAX_AFTER_S:.0f} s")
+        self._automatic, self._refusal = (before_s, quiet_s) if on else None, None
+
+    def calls_heard(self) -> None:
+        with self._lock:
+            if self._automatic is None or self._closing.is_set():
+                return
+            before_s, quiet_s = self._automatic
+            running = self._recording()
+            if running and (running.manifest.mode != "automatic" or running.stop(quiet_s)):
+                return
+            # It begins where the last one ended at the earliest, so that no call is in a night's tables twice.
+            stops = [self._last_stop, *(each.stop_time for each in self._captures if each.stop_time)]
+            try:
+                self._begin("automatic", None, max(min(before_s, time.monotonic() - max(stops)), 0.0)).stop(quiet_s)
+                self._refusal = None
+            except (InputError, OSError) as error:
+                self._refusal = f"calls were heard and not recorded: {error}"
+
+    def status(self) -> ControllerStatus:
+        with self._lock:
+            running, captures = self._recording(), [each for each in self._captures if not each.is_finished]
+        recording = running.status() if running else None
+        links = self._watcher.status()
+        if recording:
+            links |= {name: link for name, link in recording.links.items() if link.silent_s is not None}
+        minutes = disk.minutes_left(self.folder, sum(link.bytes_per_s for link in links.values()))
+        airs = (self._host_weather(), *(link.air for link in links.values()))
+        return ControllerStatus(
+            recording=recording,
+            finishing=tuple(capture.status() for capture in captures if capture is not running),
+            last=self._last,
+            automatic=self._automatic is not None,
+            labels=self._labels,
+            links=links,
+            disk_minutes=minutes,
+            warnings=tuple(filter(None, (disk.disk_warning(minutes), self._refusal))),
+            air=next(filter(None, airs), None),
+        )
+
+    def _watch(self) -> None:
+        while not self._closing.is_set():
+            self._watcher.poll(0.1)
+
+    def _host_weather(self) -> Weather | None:
+        return self._weather.latest() if self._weather else None
+
+    def _recording(self) -> Capture | None:
+        running = [capture for capture in self._captures if capture.is_recording]
+        return min(running, key=lambda capture: capture.manifest.mode == "trigger", default=None)
+
+    def _check_reach(self, before_s: float) -> None:
+        backlogs = [link.backlog_s for link in self._watcher.status().values() if link.backlog_s]
+        reach_s = min(backlogs, default=DEFAULT_BACKLOG_S)
+        if not 0 <= before_s <= reach_s:
+            cause = f"{before_s:g} s are asked for, and the nodes keep {reach_s:g} s"
+            raise InputError("seconds before", cause, f"Give 0 to {reach_s:g}, or raise the nodes' backlog_s")
+
+    def _begin(self, mode: Mode, labels: Labels | None, ago_s: float, seconds: float | None = None) -> Capture:
+        if self._closing.is_set():
+            raise InputError(self.folder, "the service is closing", "Start it again")
+        if mode == "trigger" and sum(capture.is_fetching for capture in self._captures) >= MAX_FETCHING:
+            raise InputError(self.folder, f"{MAX_FETCHING} captures are being fetched", "Try again in a moment")
+        folder = new_folder(self.folder, ago_s)
+        capture = Capture.begin(self.array, folder, mode, labels or self._labels, ago_s, seconds)
+        self._labels = capture.manifest.labels
+        return self._launch(capture)
+
+    def _launch(self, capture: Capture) -> Capture:
+        links = self._watcher.status().values()
+        expected = [link.node for link in links if link.silent_s is not None and link.silent_s < 2 * DEFAULT_BACKLOG_S]
+        self._captures.append(capture)
+        return capture.launch(expected, self._host_weather, self._finished)
+
+    def _finished(self, capture: Capture) -> None:
+        status = capture.status()
+        with self._lock:
+            self._last, self._last_stop = status, max(self._last_stop, capture.stop_time or self._last_stop)
+        try:
+            if self._on_finished and status.ending:
+                self._on_finished(status)
+        finally:
+            with self._lock:
+                self._captures.remove(capture)
+                self._lock.notify_all()
+
+    def _take_up(self, folder: Path) -> None:
+        manifest = read_manifest(folder)
+        if manifest.ending or manifest.mode == "record":
+            return
+        is_recent = time.time() - (folder / MANIFEST_NAME).stat().st_mtime < RESUME_WITHIN_S
+        if is_recent and set(manifest.nodes) == {node.name for node in self.array.nodes}:
+            self._labels = manifest.labels
+            self._launch(Capture.resume(self.array, folder))
+        else:
+            lock = FolderLock(folder)
+            Recorder(folder, read_manifest(folder), lock).close("interrupted")
+
+
+def new_folder(parent: Path, ago_s: float = 0.0) -> Path:
+    """A name for a capture that no other has. It tells the start in UTC, which sorts and knows no summer time."""
+    stem = (datetime.now(UTC) - timedelta(seconds=ago_s)).strftime("%Y%m%dT%H%M%SZ")
+    folders = (parent / (f"{stem}-{number:02}" if number > 1 else stem) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())

@@ -1,0 +1,100 @@
+"""Describing a capture, and checking it against its manifest."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from noctule.capture.manifest import Manifest, Segment, StreamRecord, read_manifest
+from noctule.capture.segments import format_chunk, sample_bytes
+from noctule.types import Progress, no_progress
+
+
+@dataclass(frozen=True)
+class Verdict:
+    faults: tuple[str, ...]  # where the files are not what the recorder wrote
+    notes: tuple[str, ...]  # what the recorder itself put on record as missing
+    files: int
+    frames: int  # whose checksum was compared
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+def info(capture: str | Path) -> Manifest:
+    """What a capture holds."""
+    return read_manifest(Path(capture))
+
+
+def verify(capture: str | Path, *, progress: Progress = no_progress) -> Verdict:
+    """Check that each frame is in a gap on record, or in a file, bit for bit as it was written."""
+    folder = Path(capture)
+    manifest = read_manifest(folder)
+    segments = [(stream, segment) for stream in manifest.streams for segment in stream.segments]
+    total = sum(segment.checked_frames * stream.layout.frame_bytes for stream, segment in segments)
+    faults = [fault for stream in manifest.streams for fault in _unaccounted(stream)]
+    notes, done = shortcomings(manifest), 0
+    for stream, segment in segments:
+        path, crc32 = folder / segment.file, 0
+        if fault := _misshapen(path, stream, segment):
+            faults.append(f"{segment.file}: {fault}")
+            continue
+        for piece in sample_bytes(path, segment, stream.layout.frame_bytes, 0, segment.checked_frames):
+            crc32, done = zlib.crc32(piece, crc32), done + len(piece)
+            progress(done / total)
+        if crc32 != segment.crc32:
+            faults.append(f"{segment.file}: its samples have changed since they were recorded")
+        if unchecked := segment.frames - segment.checked_frames:
+            notes.append(f"{segment.file}: its last {unchecked / stream.rate_hz:.2f} s have no checksum")
+    listed = {segment.file for _, segment in segments}
+    notes += [
+        f"{path.name}: it is not part of the capture"
+        for path in sorted(folder.glob("[!.]*.wav"))
+        if path.name not in listed
+    ]
+    return Verdict(tuple(faults), tuple(notes), len(segments), sum(segment.checked_frames for _, segment in segments))
+
+
+def _unaccounted(stream: StreamRecord) -> Iterator[str]:
+    end = 0
+    for first, frames in sorted((part.first, part.frames) for part in stream.segments + stream.gaps):
+        if first > end:
+            yield f"{stream.node}: frames {end} to {first - 1} are neither in a file nor in a gap"
+        end = max(end, first + frames)
+
+
+def _misshapen(path: Path, stream: StreamRecord, segment: Segment) -> str | None:
+    if not path.is_file():
+        return "it is missing"
+    with path.open("rb") as file:
+        header = file.read(min(segment.data_offset, path.stat().st_size))
+    size = segment.frames * stream.layout.frame_bytes
+    if path.stat().st_size < segment.data_offset + size or segment.frames < segment.checked_frames:
+        return "it has been cut short"
+    is_sized = not segment.closed or header.endswith(b"data" + size.to_bytes(8, "little")[:4])
+    if not (header.startswith(b"RIFF") and header[8:].startswith(b"WAVE" + format_chunk(stream.layout)) and is_sized):
+        return "its header has changed since it was recorded"
+    return None
+
+
+def shortcomings(manifest: Manifest) -> list[str]:
+    """What a capture lacks of all that was asked for."""
+    found = []
+    if manifest.ending != "stopped":
+        found.append(f"it ended early: {manifest.ending}" if manifest.ending else "its recorder has not closed it")
+    for node in manifest.nodes:
+        streams = manifest.streams_of(node)
+        if not streams:
+            found.append(f"{node}: it gave no frames")
+            continue
+        if (late_s := (streams[0].start_utc - manifest.asked_start_utc).total_seconds()) > 1:
+            found.append(f"{node}: its frames begin {late_s:.1f} s late")
+        if lost := sum(stream.frames_lost for stream in streams):
+            gaps = sum(len(stream.gaps) for stream in streams)
+            found.append(f"{node}: {lost} frames ({lost / streams[0].rate_hz:.3f} s) lost, in {gaps} gap(s)")
+        if len(streams) > 1:
+            found.append(f"{node}: it started again, and has {len(streams)} streams")
+        if manifest.ending == "stopped" and not streams[-1].confirmed:
+            found.append(f"{node}: it went away, and did not confirm its last frame")
+    return found

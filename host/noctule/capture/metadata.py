@@ -1,0 +1,26 @@
+"""The GUANO metadata of a segment, which lets other bat software date it and name its source."""
+
+from datetime import timedelta
+
+from guano import GuanoFile
+
+from noctule.capture.manifest import FORMAT_VERSION, Manifest, StreamRecord
+
+
+def guano_for(manifest: Manifest, stream: StreamRecord, first: int, file_name: str) -> bytes:
+    guano = GuanoFile()
+    guano["GUANO|Version"] = "1.0"
+    guano["Timestamp"] = stream.start_utc + timedelta(seconds=first / stream.layout.true_rate_hz)
+    guano["Make"] = "Noctule"
+    guano["Serial"] = stream.node
+    guano["Original Filename"] = file_name
+    guano["Samplerate"] = stream.rate_hz
+    guano["TE"] = 1  # before any text of the user's
+    guano["Noctule|Format Version"] = FORMAT_VERSION
+    guano["Noctule|Stream"] = stream.id
+    guano["Noctule|First Index"] = stream.first_index + first
+    guano["Noctule|True Samplerate"] = "{}/{}".format(*stream.true_rate_hz)
+    for name, text in manifest.labels:
+        if line := " ".join(text.replace("\0", " ").split()):  # a line break would begin another field
+            guano["Note" if name == "notes" else f"Noctule|{name.title()}"] = line
+    return bytes(guano.serialize())

@@ -1,0 +1,180 @@
+"""Writing a capture: blocks into segments, and everything else into the manifest.
+
+The manifest is written before the samples that depend on it (a new segment, the zeros of a gap), so whenever the
+recorder is killed, what is on disk is a true capture.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from noctule.blocks import Block
+from noctule.capture.manifest import MANIFEST_NAME, Ending, Gap, Manifest, StreamRecord, write_manifest
+from noctule.capture.metadata import guano_for
+from noctule.capture.segments import PIECE_BYTES, SegmentWriter, flush_to_disk, wav_header
+from noctule.errors import InputError
+from noctule.network.stretch import Stretch
+
+# A short gap is filled with zeros, so that a node that drops a block now and then still gives one file.
+MAX_FILLED_GAP_S = 10.0
+CHECKPOINT_S = 2.0  # how often checksums go into the manifest, and samples to the platter
+
+
+class FolderLock:
+    """Held while a capture is being written. The system frees it when its holder dies."""
+
+    def __init__(self, folder: Path) -> None:
+        self._descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            raise InputError(folder, "another recorder is writing there", "Choose another folder") from None
+
+    def release(self) -> None:
+        os.close(self._descriptor)
+
+
+class Recorder:
+    """Goes on from whatever `manifest` says is in `folder`: nothing, for a new capture."""
+
+    def __init__(self, folder: Path, manifest: Manifest, lock: FolderLock) -> None:
+        self.folder, self.manifest, self._lock = folder, manifest, lock
+        self._writers: dict[str, SegmentWriter] = {}
+        self._streams = {stream.node: stream for stream in manifest.streams}  # the latest of each node
+        self._inherited = {stream.id for stream in manifest.streams}
+        self._finished_stretches = dict.fromkeys(manifest.nodes, 0)
+        self._unflushed: list[Path] = []
+        self._flusher = ThreadPoolExecutor(1, "flush")  # a disk can take seconds over it, and recording must not wait
+        self._flush: Future[None] | None = None
+        self._checkpoint = 0.0
+        for stream in manifest.streams:
+            for segment in stream.segments:
+                if not segment.closed:
+                    self._close_segment(stream.node)
+                    self._writers[stream.node] = SegmentWriter(folder, segment, stream.layout.frame_bytes)
+        self.save()
+
+    def positions(self) -> dict[str, Stretch]:
+        """Where each node's frames must go on."""
+        ends = {node: stream.first_index + stream.frames for node, stream in self._streams.items()}
+        return {node: Stretch(each.id, each.layout, ends[node], ends[node]) for node, each in self._streams.items()}
+
+    def write(self, node: str, stretches: Sequence[Stretch], blocks: Sequence[Block]) -> None:
+        """Bring a node up to date. `stretches` are all that its link has had, and `blocks` the new ones."""
+        for stretch in stretches[self._finished_stretches[node] :]:
+            stream = self._stream_for(node, stretch)
+            if stream is None:
+                continue
+            for block in blocks:
+                if block.stream == stretch.stream:
+                    self._skip_to(stream, block.first - stream.first_index)
+                    self._append(stream, block.first - stream.first_index, block.samples.data.cast("B"))
+            self._skip_to(stream, stretch.end - stream.first_index)
+            stream.confirmed = stretch.confirmed
+            if stream.id not in self._inherited:
+                stream.start_utc = datetime.fromtimestamp(stretch.start_utc, UTC)
+        self._finished_stretches[node] = max(len(stretches) - 1, 0)
+        if blocks and node in self._writers:
+            self._writers[node].publish()
+
+    def checkpoint(self) -> None:
+        if time.monotonic() < self._checkpoint:
+            return
+        self._checkpoint = time.monotonic() + CHECKPOINT_S
+        self.save()
+        if self._flush is None or self._flush.done():
+            if self._flush:
+                self._flush.result()  # a disk that fails says so here
+            self._flush = self._flusher.submit(flush_to_disk, self._take_unflushed())
+
+    def save(self) -> None:
+        for writer in self._writers.values():
+            writer.publish()
+        firsts = (stream for node in self.manifest.nodes for stream in self.manifest.streams_of(node))
+        if first := next(firsts, None):
+            self.manifest.start_utc = first.start_utc
+        write_manifest(self.folder, self.manifest)
+
+    def close(self, ending: Ending | None) -> None:
+        """With no `ending`, the capture stays open for another recorder to go on with."""
+        try:
+            paths = self._take_unflushed()
+            while self._writers:
+                self._writers.popitem()[1].close(for_good=ending is not None)
+            self.manifest.ending = ending
+            self.save()
+            flush_to_disk(paths)
+        finally:
+            self._flusher.shutdown()
+            self._lock.release()
+
+    def _take_unflushed(self) -> list[Path]:
+        paths, self._unflushed = self._unflushed, []
+        return [*paths, *(writer.path for writer in self._writers.values()), self.folder / MANIFEST_NAME, self.folder]
+
+    def _stream_for(self, node: str, stretch: Stretch) -> StreamRecord | None:
+        if node in self._streams and self._streams[node].id == stretch.stream:
+            return self._streams[node]
+        if stretch.end == stretch.first:
+            return None
+        self._close_segment(node)
+        layout = stretch.layout
+        self._streams[node] = StreamRecord(
+            node=node,
+            id=stretch.stream,
+            first_index=stretch.first,
+            start_utc=datetime.fromtimestamp(stretch.start_utc, UTC),
+            channels=layout.channels,
+            sample_format=layout.sample_format,
+            rate_hz=layout.rate_hz,
+            true_rate_hz=(layout.rate_numerator, layout.rate_denominator),
+        )
+        self.manifest.streams.append(self._streams[node])
+        return self._streams[node]
+
+    def _skip_to(self, stream: StreamRecord, frame: int) -> None:
+        """Put the frames before `frame` that have not come on record as lost."""
+        end = stream.frames
+        if frame <= end:
+            return
+        if stream.gaps and stream.gaps[-1].first + stream.gaps[-1].frames == end:
+            stream.gaps[-1].frames += frame - end
+        else:
+            stream.gaps.append(Gap(first=end, frames=frame - end))
+        self.save()
+
+    def _append(self, stream: StreamRecord, first: int, data: memoryview) -> None:
+        frame_bytes = stream.layout.frame_bytes
+        writer = self._writers.get(stream.node)
+        # A file begins with its stream where it can, so that time in the file is time in the capture.
+        hole = first - sum(segment.first + segment.frames for segment in stream.segments[-1:])
+        if hole > MAX_FILLED_GAP_S * stream.rate_hz or (writer and hole + len(data) // frame_bytes > writer.room):
+            writer, hole = self._new_segment(stream, first), 0
+        elif writer is None:
+            writer = self._new_segment(stream, first - hole)
+        step = max(PIECE_BYTES // frame_bytes, 1)
+        for at in range(0, hole, step):
+            writer.append(bytes(min(step, hole - at) * frame_bytes))
+        writer.append(data)
+
+    def _new_segment(self, stream: StreamRecord, first: int) -> SegmentWriter:
+        self._close_segment(stream.node)
+        names = (f"{stream.node}.{number:04}.wav" if number > 1 else f"{stream.node}.wav" for number in count(1))
+        name = next(name for name in names if not os.path.lexists(self.folder / name))
+        header = wav_header(stream.layout, guano_for(self.manifest, stream, first, name))
+        writer = SegmentWriter.create(self.folder / name, header, first, stream.layout.frame_bytes)
+        self._writers[stream.node] = writer
+        stream.segments.append(writer.segment)
+        self.save()
+        return writer
+
+    def _close_segment(self, node: str) -> None:
+        if writer := self._writers.pop(node, None):
+            writer.close()
+            self._unflushed.append(writer.path)

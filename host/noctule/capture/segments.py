@@ -1,0 +1,103 @@
+"""Writing one WAV segment, so that it is a whole file at every instant."""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from noctule.capture.manifest import Segment
+from noctule.files import replacing
+from noctule_protocol.messages import SAMPLE_BYTES, Layout
+
+MAX_DATA_BYTES = 2_000_000_000  # with its header below 2 GiB, where readers with signed sizes fail
+FORMAT_TAGS = {"int16": 1, "float32": 3}  # never "extensible", which older readers and `guano` refuse
+PIECE_BYTES = 1 << 20
+
+
+def format_chunk(layout: Layout) -> bytes:
+    tag, bits = FORMAT_TAGS[layout.sample_format], 8 * SAMPLE_BYTES[layout.sample_format]
+    rate_hz, size = layout.rate_hz, layout.frame_bytes
+    return _chunk(b"fmt ", struct.pack("<HHIIHH", tag, layout.channels, rate_hz, rate_hz * size % 2**32, size, bits))
+
+
+def wav_header(layout: Layout, guano: bytes) -> bytes:
+    """Of an empty file. GUANO comes before the samples, so that a killed recorder leaves it too."""
+    metadata = _chunk(b"guan", guano + b" " * (-len(guano) % 4))
+    return _chunk(b"RIFF", b"WAVE" + format_chunk(layout) + metadata + _chunk(b"data", b""))
+
+
+def _chunk(name: bytes, content: bytes) -> bytes:
+    return name + struct.pack("<I", len(content)) + content
+
+
+def sample_bytes(path: Path, segment: Segment, frame_bytes: int, first: int, end: int) -> Iterator[bytes]:
+    """The bytes of those frames of a segment, in pieces."""
+    with path.open("rb") as file:
+        file.seek(segment.data_offset + first * frame_bytes)
+        for at in range(first * frame_bytes, end * frame_bytes, PIECE_BYTES):
+            yield file.read(min(PIECE_BYTES, end * frame_bytes - at))
+
+
+class SegmentWriter:
+    """Appends to a segment and keeps its record true. The samples go first, and then the sizes in the header."""
+
+    def __init__(self, folder: Path, segment: Segment, frame_bytes: int) -> None:
+        """Take up a file where its record ends; the checksum is brought up to there."""
+        self.segment, self.path, self._frame_bytes = segment, folder / segment.file, frame_bytes
+        if segment.checked_frames > segment.frames:  # a power cut took frames that had been counted
+            segment.crc32 = segment.checked_frames = 0
+        for piece in sample_bytes(self.path, segment, frame_bytes, segment.checked_frames, segment.frames):
+            segment.crc32 = zlib.crc32(piece, segment.crc32)
+        segment.checked_frames = segment.frames
+        self._file = self.path.open("r+b", buffering=0)
+        self._trim()
+
+    @classmethod
+    def create(cls, path: Path, header: bytes, first: int, frame_bytes: int) -> Self:
+        with replacing(path) as draft:  # so that a kill cannot leave a segment without a header
+            draft.write_bytes(header)
+        return cls(path.parent, Segment(file=path.name, first=first, data_offset=len(header)), frame_bytes)
+
+    @property
+    def room(self) -> int:
+        """How many more frames it can take."""
+        return MAX_DATA_BYTES // self._frame_bytes - self.segment.frames
+
+    def append(self, data: bytes | memoryview) -> None:
+        segment, rest = self.segment, memoryview(data)
+        self._file.seek(self._size)
+        while rest:
+            rest = rest[self._file.write(rest) :]
+        segment.frames = segment.checked_frames = segment.frames + len(data) // self._frame_bytes
+        segment.crc32 = zlib.crc32(data, segment.crc32)
+
+    def publish(self) -> None:
+        """Let readers see what has been appended."""
+        for place, size in ((4, self._size - 8), (self.segment.data_offset - 4, self._size - self.segment.data_offset)):
+            self._file.seek(place)
+            self._file.write(struct.pack("<I", size))
+
+    def close(self, *, for_good: bool = True) -> None:
+        with self._file:
+            self._trim()
+        self.segment.closed = for_good
+
+    @property
+    def _size(self) -> int:
+        return self.segment.data_offset + self.segment.frames * self._frame_bytes
+
+    def _trim(self) -> None:
+        """A write that failed, or was killed, may have left part of a block."""
+        self._file.truncate(self._size)
+        self.publish()
+
+
+def flush_to_disk(paths: list[Path]) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

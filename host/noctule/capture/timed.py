@@ -1,0 +1,93 @@
+"""One capture, with no service."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from noctule.cage.array import Array
+from noctule.cage.array_file import load_array
+from noctule.capture import disk
+from noctule.capture.manifest import Labels
+from noctule.capture.running import Capture, CaptureStatus, refuse_if_taken
+from noctule.errors import InputError
+from noctule.network.aggregator import Aggregator
+from noctule.types import Progress, no_progress
+from noctule_node.source import WeatherSource
+
+FIRST_ANSWER_S = 5.0
+MAX_SECONDS = 1e7  # four months
+
+
+def record(
+    array: str | Path | Array,
+    out: str | Path,
+    seconds: float | None = None,
+    *,
+    labels: Labels | None = None,
+    weather: WeatherSource | None = None,
+    progress: Progress = no_progress,
+    warn: Callable[[str], None] = lambda _text: None,
+) -> CaptureStatus:
+    """Record into the new folder `out`, for `seconds` or until KeyboardInterrupt. It needs one node that answers.
+
+    `warn` is told of each problem as it arises. A second interrupt ends the wait for nodes that do not answer.
+    """
+    array, out = array if isinstance(array, Array) else load_array(array), Path(out)
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+        raise InputError("--seconds", f"it is {seconds:g}", f"Give more than 0 and at most {MAX_SECONDS:.0f}")
+    refuse_if_taken(out)
+    _await_any(array)
+    capture = Capture.begin(array, out, "record", labels or Labels(), seconds=seconds)
+    capture.launch(weather=weather.latest if weather else None)
+    watch = _Watch(capture, seconds, progress, warn)
+    for on_interrupt in (capture.stop, capture.give_up):
+        try:
+            while not capture.wait(0.1):
+                watch.look()
+        except KeyboardInterrupt:
+            on_interrupt()
+    capture.wait()
+    return capture.status()
+
+
+def _await_any(array: Array) -> None:
+    """So that a wrong array file leaves no empty capture."""
+    with Aggregator(array, frames=False) as watcher:
+        for _ in range(round(FIRST_ANSWER_S / 0.02)):
+            watcher.poll(0.02)
+            links = watcher.status().values()
+            if any(link.connected for link in links):
+                return
+    first = next(iter(links))
+    cause, _, remedy = (first.problem or "no answer").partition(". ")
+    raise InputError(first.node, f"no node can be read. This one, at {cause}", remedy or "Check the nodes")
+
+
+class _Watch:
+    def __init__(
+        self, capture: Capture, seconds: float | None, progress: Progress, warn: Callable[[str], None]
+    ) -> None:
+        self._capture, self._seconds, self._progress, self._warn = capture, seconds, progress, warn
+        self._troubled: set[str] = set()
+        self._disk_minutes = math.inf  # at the last warning
+        self._has_said_waiting = False
+
+    def look(self) -> None:
+        status = self._capture.status()
+        if self._seconds:
+            self._progress(min(status.seconds / self._seconds, 1.0))
+        for name, link in status.links.items():
+            if link.problem and name not in self._troubled:
+                self._warn(f"{name}: {link.problem}")
+            elif name in self._troubled and not link.problem:
+                self._warn(f"{name}: it is back")
+        self._troubled = {name for name, link in status.links.items() if link.problem}
+        minutes = disk.minutes_left(status.folder, sum(link.bytes_per_s for link in status.links.values()))
+        runs_out = minutes is not None and (self._seconds or math.inf) - status.seconds > 60 * minutes
+        if minutes and runs_out and minutes < self._disk_minutes - 1 and (warning := disk.disk_warning(minutes)):
+            self._disk_minutes = minutes
+            self._warn(warning)
+        silent = [name for name, link in status.links.items() if link.problem and not link.connected]
+        if status.state == "stopping" and silent and not self._has_said_waiting:
+            self._has_said_waiting = True
+            self._warn(f"waiting for the last frames of {', '.join(silent)}. Ctrl-C gives them up")

@@ -1,0 +1,52 @@
+"""What the commands that make or describe captures share."""
+
+import signal
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+LABELS = {
+    "animal": "Which animal.",
+    "trial": "Which trial.",
+    "condition": "The experimental condition.",
+    "notes": "Anything else.",
+}
+
+
+def label_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add an option for each label. The function gets those that were given, as the dict `labels`."""
+
+    @wraps(function)
+    def with_labels(**options: Any) -> None:
+        given = {name: options.pop(name) for name in LABELS}
+        function(labels={name: text for name, text in given.items() if text is not None}, **options)
+
+    decorated: Callable[..., None] = with_labels
+    for name, meaning in reversed(LABELS.items()):
+        decorated = click.option(f"--{name}", metavar="TEXT", callback=_label, help=meaning)(decorated)
+    return decorated
+
+
+def _label(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    from noctule.capture.manifest import MAX_LABEL_CHARACTERS
+
+    if len(text) > MAX_LABEL_CHARACTERS:
+        raise click.BadParameter(f"a label has at most {MAX_LABEL_CHARACTERS} characters.")
+    return text.encode(errors="replace").decode()
+
+
+def interrupt_on_signals() -> None:
+    """Let `kill` and a closed terminal end the command as cleanly as Ctrl-C does, also in the background."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def printable(text: str) -> str:
+    """A label or a node's message, without what would steer a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,0 +1,51 @@
+"""`noctule record`."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import click
+
+from noctule.commands._captures import interrupt_on_signals, label_options, printable
+from noctule.commands._shared import PATH, progress_bar
+
+
+@click.command()
+@click.option("--array", type=PATH, required=True, help="Array file, with the nodes' addresses and keys.")
+@click.option("--seconds", type=float, help="How long to record.  [default: until Ctrl-C]")
+@click.option("--out", type=PATH, help="A new folder for the capture.  [default: captures/<start in UTC>]")
+@click.option("--weather", metavar="PORT[@BAUD]", help="An NMEA weather sensor on this host.")
+@label_options
+def command(array: Path, seconds: float | None, out: Path | None, weather: str | None, labels: dict[str, str]) -> None:
+    """Make one capture from live nodes.
+
+    Every frame ends up in a WAV file, bit for bit, or in the manifest as a gap of known place and size. Nodes that
+    are away join when they can.
+    """
+    from noctule.capture.controller import new_folder
+    from noctule.capture.manifest import Labels
+    from noctule.capture.timed import record
+    from noctule.sensors import open_weather
+
+    interrupt_on_signals()
+    with ExitStack() as stack:
+        sensor = stack.enter_context(closing(open_weather(weather))) if weather else None
+        status = record(
+            array,
+            out or new_folder(Path("captures")),
+            seconds,
+            labels=Labels(**labels),
+            weather=sensor,
+            progress=stack.enter_context(progress_bar("Recording" if seconds else "Recording until Ctrl-C")),
+            warn=lambda text: click.echo(f"Warning: {printable(text)}", err=True),
+        )
+    heard = sum(link.frames > 0 for link in status.links.values())
+    click.echo(
+        f"Recorded {status.seconds:.2f} s from {heard} of {len(status.links)} nodes into {status.folder}; "
+        f"{status.frames_lost} frames lost."
+    )
+    for problem in status.problems:
+        click.echo(f"Warning: {printable(problem)}", err=True)
+    if status.ending != "stopped":
+        raise click.ClickException(f"{status.folder}: {status.ending}. What it holds is whole. Check the disk.")
+    if not heard:
+        raise click.ClickException(f"{status.folder}: no node gave any frames. See the warnings above.")

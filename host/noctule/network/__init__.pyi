@@ -1,0 +1,2 @@
+from .aggregator import Aggregator as Aggregator
+from .link import LinkStatus as LinkStatus

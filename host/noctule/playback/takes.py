@@ -1,0 +1,47 @@
+"""A recording's streams, as a daemon plays them."""
+
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+
+from noctule.recording import Recording, Stream
+from noctule_node.source import Chunk, NodeError
+from noctule_node.wav import WavTake
+from noctule_protocol.messages import Layout
+
+READ_AHEAD_FRAMES = 1 << 17  # opening and seeking in a FLAC file costs more than decoding one block
+
+
+class StreamTake:
+    def __init__(self, recording: Recording, stream: Stream) -> None:
+        self._recording, self._stream, self.frames = recording, stream, stream.frames
+        self._held, self._held_end = Chunk(0, b""), 0
+        rate, self.start_s = Fraction(stream.rate_hz).limit_denominator(1000).as_integer_ratio(), 0.0
+        if manifest := recording.manifest:
+            record = next(each for each in manifest.streams_of(stream.node) if each.id == stream.id)
+            rate, self.start_s = record.true_rate_hz, manifest.time_s(record.start_utc)
+        self.layout = Layout(stream.channels, *rate, "int16" if stream.dtype == "int16" else "float32")
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.frames / self.layout.true_rate_hz
+
+    def read(self, first: int, end: int) -> list[Chunk]:
+        if first < self._held.first or end > self._held_end:
+            self._held_end = min(end + READ_AHEAD_FRAMES, self.frames)
+            self._held = Chunk(first, self._recording.read(self._stream, first, self._held_end - first).tobytes())
+        (base, data), size = self._held, self.layout.frame_bytes
+        runs = self._stream.runs(first, end)
+        return [Chunk(low, data[(low - base) * size : (high - base) * size]) for low, high in runs]
+
+    def plain_wav(self) -> Path | None:
+        """The file, if the daemon's own reader would play just the same from it."""
+        stream = self._stream
+        if stream.gaps or len(stream.pieces) != 1:
+            return None
+        path = stream.pieces[0].file.path
+        try:
+            with closing(WavTake(path)) as take:
+                return path if (take.layout, take.frames) == (self.layout, self.frames) else None
+        except NodeError:
+            return None
