@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-system lint system-packages
+.PHONY: demo test test-system lint firmware firmware-clpru package system-packages
 
 demo: .venv/run
 	$(BIN)/noctule demo
@@ -11,12 +11,25 @@ test: .venv/dev
 	$(BIN)/pytest -n 2 -m "not system"
 
 test-system: .venv/dev system-packages
+	$(MAKE) -C pru tools
 	$(BIN)/pytest -n 2 -m system
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The built firmware is committed, so only those who change it need this.
+firmware:
+	$(MAKE) -C pru gnu
+
+# With TI's tools, into build/pru/clpru. PRU_SSP is where their pru-software-support-package lies.
+firmware-clpru:
+	$(MAKE) -C pru clpru
+
+# The node's Debian package, into dist/.
+package:
+	deploy/build-package
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""`noctule-node`: the daemon, and the node's half of pairing."""
+"""`noctule-node`: the daemon, its doctor, and the node's half of pairing."""
 
 import argparse
 import dataclasses
@@ -7,27 +7,47 @@ import logging
 import os
 import shutil
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import get_args
 
 from noctule_node import __version__, access
 from noctule_node.config import DEFAULT_FILE, Config, load_config, setting_types
 from noctule_node.daemon import KEY_FILE, serve
+from noctule_node.doctor import examine
 from noctule_node.playing import PlayingSource, Repeat
+from noctule_node.pru.board import Board
+from noctule_node.pru.firmware import frame_cycles
+from noctule_node.pru.source import PruSource
 from noctule_node.source import NodeError
 from noctule_node.supervision import serve_supervised
 from noctule_node.wav import WavTake
+from noctule_node.weather import WeatherSensor
 from noctule_protocol import keys
 from noctule_protocol.messages import PAIRED
 
 
 def run(config: Config, options: argparse.Namespace) -> None:
-    if config.wav is None:
-        raise NodeError("there is no frame source. Give --wav.")
-    with closing(WavTake(config.wav)) as take:
+    with ExitStack() as stack:
+        # A sensor that is unplugged must not cost the night's audio.
+        weather = stack.enter_context(WeatherSensor(config.weather, optional=True)) if config.weather else None
+        if config.wav is None:
+            pru = PruSource(Board(config.board_root), frame_cycles(config.rate_hz), config.sync_output)
+            serve(config, stack.enter_context(closing(pru)), weather)
+            return
+        take = stack.enter_context(closing(WavTake(config.wav)))
         source = PlayingSource([(0.0, take)], options.repeat, options.period_s)
-        (serve_supervised if options.supervised else serve)(config, source)
+        (serve_supervised if options.supervised else serve)(config, source, weather)
+
+
+def doctor(config: Config, _options: argparse.Namespace) -> None:
+    verdicts = set()
+    for finding in examine(config):
+        print(f"{finding.check:<11}{finding.verdict:<9}{finding.detail}", flush=True)
+        verdicts.add(finding.verdict)
+    if verdicts != {"ok"}:
+        raise NodeError("the node is not ready. Mend the first failure, and run the doctor again.")
+    print("The node is ready.")
 
 
 def pair(config: Config, options: argparse.Namespace) -> None:
@@ -48,13 +68,13 @@ def pair(config: Config, options: argparse.Namespace) -> None:
     print(PAIRED, json.dumps({"name": config.name, "port": config.listen.rpartition(":")[2], "public_key": public}))
 
 
-ACTIONS = {"run": run, "pair": pair}
+ACTIONS = {"run": run, "pair": pair, "doctor": doctor}
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="noctule-node", description="Serve a node's frames to its paired hosts.")
     add = parser.add_argument
-    add("action", nargs="?", choices=ACTIONS, default="run", help="(default: run)")
+    add("action", nargs="?", choices=ACTIONS, default="run", help="doctor checks the hardware (default: run)")
     add("host_key", nargs="?", help="for pair: the host's public key, as `noctule pair` passes it")
     add("--version", action="version", version=__version__)
     add("--config", type=Path, metavar="FILE", help=f"settings, named as the options below (default: {DEFAULT_FILE})")

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
+from noctule_node.pru import timing
+from noctule_node.pru.firmware import frame_cycles
 from noctule_node.source import NodeError
 from noctule_protocol.messages import PORT
 from noctule_protocol.wire import is_node_name
@@ -31,6 +33,10 @@ class Config:
     backlog_s: float = setting(60.0, "seconds of frames kept in RAM for hosts that fall behind")
     announce: bool = setting(True, "let `noctule discover` find this node")
     avahi_services: Path = setting(Path("/etc/avahi/services"), "where Avahi looks for services to announce")
+    rate_hz: float = setting(timing.CLOCK_HZ // timing.FRAME_CYCLES, "frames a second; it takes the nearest it can")
+    sync_output: bool = setting(False, "put out the sync signal; on exactly one node of an array")
+    weather: str | None = setting(None, "serial port of an NMEA 0183 weather sensor, as PORT or PORT@BAUD")
+    board_root: Path = setting(Path("/"), "where /sys, /proc, /dev and /lib are; another for an emulated board")
     wav: Path | None = setting(None, "play this file in real time, in place of the converter")
 
     def __post_init__(self) -> None:
@@ -38,6 +44,7 @@ class Config:
             raise NodeError(f"{self.name!r} cannot be a node's name. Use up to 63 letters, digits, `-`, `_` and `.`.")
         if not 0 < self.backlog_s <= MAX_BACKLOG_S:
             raise NodeError(f"backlog_s is {self.backlog_s}. Give more than 0 and at most {MAX_BACKLOG_S:.0f} seconds.")
+        frame_cycles(self.rate_hz)
 
 
 def setting_types() -> dict[str, type]:

@@ -12,9 +12,10 @@ import threading
 from noctule_node.config import Config
 from noctule_node.daemon import serve
 from noctule_node.playing import PlayingSource
+from noctule_node.source import WeatherSource
 
 
-def serve_supervised(config: Config, source: PlayingSource) -> None:
+def serve_supervised(config: Config, source: PlayingSource, weather: WeatherSource | None = None) -> None:
     def end_with_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         os.kill(os.getpid(), signal.SIGTERM)
@@ -25,4 +26,4 @@ def serve_supervised(config: Config, source: PlayingSource) -> None:
             source.rewind(*map(float, cue.split()))
         threading.Thread(target=end_with_parent, daemon=True).start()
 
-    serve(config, source, on_ready=await_cue)
+    serve(config, source, weather, on_ready=await_cue)

@@ -1,0 +1,71 @@
+"""Reads the ring that the copier fills, and never passes on a frame that may have been overwritten."""
+
+import time
+from collections import deque
+
+from noctule_node.pru.board import Window
+from noctule_node.pru.memory import BATCH_FRAMES, FRAME_BYTES, LOSS_RECORDS, Ring
+from noctule_node.source import Chunk
+
+WRAP = 1 << 32
+
+
+def ring_frames(ring: Window) -> int:
+    """The largest power of two that fits."""
+    return 1 << ((len(ring.bytes) - Ring.FRAMES) // FRAME_BYTES).bit_length() - 1
+
+
+class RingReader:
+    """Counts frames from 0 without wrapping, where the firmware's count was `origin`."""
+
+    def __init__(self, ring: Window, origin: int, rate_hz: float) -> None:
+        self.end = 0  # all before it has been passed on, or is lost
+        self._ring, self._origin, self._rate_hz = ring, origin, rate_hz
+        self._frames = ring_frames(ring)
+        self._read_at = time.monotonic()
+        self._overruns = ring.word(Ring.OVERRUNS)
+        self._losses: deque[tuple[int, int]] = deque()
+
+    def read(self) -> list[Chunk]:
+        """The new frames. What an overrun of queue or ring has taken is missing from them, to the frame."""
+        now = time.monotonic()
+        # After hours without a read, only the clock can tell how often the count has wrapped.
+        written = self._unwrap(Ring.WRITTEN, near=self.end + int((now - self._read_at) * self._rate_hz))
+        self._read_at = now
+        self._note_losses(written)
+        first, chunks = max(self.end, self._oldest_intact(written)), []
+        while first < written:
+            if self._losses and self._losses[0][0] <= first:
+                first = max(first, self._losses.popleft()[1])
+                continue
+            place = (self._origin + first) % self._frames
+            end = min(written, first + self._frames - place, self._losses[0][0] if self._losses else written)
+            start = Ring.FRAMES + place * FRAME_BYTES
+            chunks.append(Chunk(first, self._ring.bytes[start : start + (end - first) * FRAME_BYTES]))
+            first = end
+        self.end = first
+        # The copier went on meanwhile, and may have come round to what was being copied.
+        intact = self._oldest_intact(self._unwrap(Ring.WRITTEN, near=written))
+        trimmed = (Chunk(max(at, intact), data[max(intact - at, 0) * FRAME_BYTES :]) for at, data in chunks)
+        return [chunk for chunk in trimmed if chunk.data]
+
+    def _oldest_intact(self, written: int) -> int:
+        """One batch may be in the ring already, and not yet in the count."""
+        return written + BATCH_FRAMES - self._frames
+
+    def _note_losses(self, written: int) -> None:
+        overruns = self._ring.word(Ring.OVERRUNS)
+        if overruns == self._overruns:
+            return
+        numbers = range(overruns - min((overruns - self._overruns) % WRAP, LOSS_RECORDS), overruns)
+        records = [Ring.LOSSES + 8 * (number % LOSS_RECORDS) for number in numbers]
+        losses = [(self._unwrap(record, written), self._unwrap(record + 4, written)) for record in records]
+        if (self._ring.word(Ring.OVERRUNS) - self._overruns) % WRAP >= LOSS_RECORDS:
+            # Some records are gone, so nothing before the newest can be vouched for.
+            self._losses.clear()
+            losses = [(self.end, max(kept for _, kept in losses))]
+        self._losses += losses
+        self._overruns = overruns
+
+    def _unwrap(self, offset: int, near: int) -> int:
+        return near + (self._ring.word(offset) - self._origin - near + WRAP // 2) % WRAP - WRAP // 2
