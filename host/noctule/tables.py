@@ -26,7 +26,7 @@ _DIRECTION = ("azimuth_deg", "elevation_deg")
 _HEARING_NUMBERS = ("arrival_s", "snr_db", "residual_m", "residual_deg", "apparent_level_db")
 
 CALL_COLUMNS = ("call_id", "time_s", *_POSITION, *_COVARIANCE, "track", *_VELOCITY, *_MEASURES, *_AIM, "nodes", "flags")
-HEARING_COLUMNS = ("call_id", "name", "node", "channel", *_HEARING_NUMBERS, *_DIRECTION)
+HEARING_COLUMNS = ("call_id", "name", "node", "channel", "used", *_HEARING_NUMBERS, *_DIRECTION)
 
 # A spreadsheet runs a cell that begins with one of these; an apostrophe before it keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -57,7 +57,7 @@ def call_row(call: Call) -> list[object]:
         *velocity,
         *(_rounded(getattr(call, name)) for name in _MEASURES),
         *angles_deg(call.aim),
-        " ".join(hearing.name for hearing in call.hearings),
+        " ".join(hearing.name for hearing in call.hearings if hearing.used),
         " ".join(call.flags),
     ]
 
@@ -84,16 +84,18 @@ def read_findings(path: Path) -> Findings:
     """Read back what `write_findings` wrote. The files beside `path` may be missing."""
     if not path.is_file():
         raise InputError(path, "there is no such table of calls", "Make it with `noctule locate`")
-    source = path
     try:
         hearings = defaultdict(list)
-        for row in _rows(source := companion(path, "hearings.csv")):
+        source = companion(path, "hearings.csv")
+        for row in _rows(source):
             hearings[row["call_id"]].append(_hearing(row))
-        unplaced = [_unplaced(row) for row in _rows(source := companion(path, "unplaced.csv"))]
+        source = companion(path, "unplaced.csv")
+        unplaced = [_unplaced(row) for row in _rows(source)]
         source = companion(path, "run.json")
         run = json.loads(source.read_bytes()) if source.exists() else {"notices": [], "settings": {}}
         notices, settings = [Notice(**notice) for notice in run["notices"]], run["settings"]
-        calls = [_call(row, hearings) for row in _rows(source := path)]
+        source = path
+        calls = [_call(row, hearings) for row in _rows(path)]
     except (KeyError, TypeError, ValueError, csv.Error) as error:
         cause = f"it has no column {error}" if isinstance(error, KeyError) else f"it cannot be read ({error})"
         raise InputError(source, cause, "Give the table as `noctule locate` wrote it, or run that again") from None
@@ -120,7 +122,15 @@ def _rounded(value: float | None) -> float | None:
 
 def _hearing_row(call: Call, hearing: Hearing) -> list[object]:
     numbers = [round(hearing.arrival_s, 7), *(_rounded(getattr(hearing, name)) for name in _HEARING_NUMBERS[1:])]
-    return [call.call_id, hearing.name, hearing.node, hearing.channel, *numbers, *angles_deg(hearing.direction)]
+    return [
+        call.call_id,
+        hearing.name,
+        hearing.node,
+        hearing.channel,
+        int(hearing.used),
+        *numbers,
+        *angles_deg(hearing.direction),
+    ]
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
@@ -164,7 +174,7 @@ def _call(row: Mapping[str, str], hearings: Mapping[str, list[Hearing]]) -> Call
 
 
 def _hearing(row: Mapping[str, str]) -> Hearing:
-    numbers = _numbers(row, _HEARING_NUMBERS)
+    numbers = _numbers(row, _HEARING_NUMBERS) | {"used": row["used"] == "1"}
     return Hearing(row["name"], row["node"], int(row["channel"]), direction=_direction(row, _DIRECTION), **numbers)
 
 

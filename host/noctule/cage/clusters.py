@@ -74,6 +74,12 @@ class Cluster:
         extents, axes = self._axes
         return axes[2] if self.gives_direction and extents[2] < FLATNESS * extents[0] else None
 
+    @cached_property
+    def plane_fit(self) -> Floats:
+        """(M, M) that takes the members' delays to those of the nearest plane wave."""
+        design = np.column_stack([self.offsets_m / self.radius_m, np.ones(len(self.members))])
+        return np.asarray(design @ np.linalg.pinv(design, rcond=FLATNESS / 2))
+
     def without(self, dead: frozenset[int]) -> "Cluster | None":
         """What is left when those of the node's microphones are dead."""
         left = Cluster(self.name, self.node, tuple(member for member in self.members if member not in dead))

@@ -1,5 +1,6 @@
 """Options and terminal output that several commands share."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from noctule.cage.array import Array
     from noctule.types import Progress
 
 PATH = click.Path(path_type=Path)
@@ -19,6 +21,12 @@ time_expansion_option = click.option(
     type=click.FloatRange(min=0, min_open=True),
     metavar="FACTOR",
     help="How many times slower than life the files play.  [default: their GUANO TE field, or 1]",
+)
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    default=min(os.cpu_count() or 1, 8),
+    help="Processes to work with.  [default: one for each core, up to 8]",
 )
 
 
@@ -56,3 +64,26 @@ def progress_bar(label: str) -> Iterator["Progress"]:
     with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(label, total=1.0)
         yield lambda share: bar.update(task, completed=share)
+
+
+def method_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that choose how calls are found and timed. The function gets the `method`."""
+
+    @click.option("--template", type=PATH, help="Recording of one clean call: find only calls like it.")
+    @click.option("--gcc-phat", is_flag=True, help="Time calls by the phase transform, not by the matched filter.")
+    @wraps(function)
+    def with_method(template: Path | None, gcc_phat: bool, **others: Any) -> None:
+        from noctule.pipeline.method import Method
+
+        function(method=Method(template, gcc_phat), **others)
+
+    return with_method
+
+
+def check_output(out: Path, recording: Path, array: "Array", time_expansion: float | None) -> None:
+    """Refuse, before the work begins, an `--out` that would overwrite one of the command's inputs."""
+    from noctule.recording import open_recording
+
+    given = click.get_current_context().params
+    inputs = (given.get(name) for name in ("array", "template"))
+    open_recording(recording, array, time_expansion=time_expansion).check_output(out, *inputs)

@@ -1,0 +1,92 @@
+"""The matched filter: where in a microphone's sound a template comes again."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from noctule.detection.clip import Clip, fast_length, phasor
+from noctule.detection.template import Template
+from noctule.types import Floats
+
+GREATEST_STRETCH = 0.035  # between two nodes, for a bat at 6 m/s straight from one to the other
+STRETCH_STEP_RAD = 1.2  # costs at most 1.6 dB between two steps
+MOST_STRETCH_STEPS = 5
+BACKGROUND_CELLS = 48  # reciprocal bandwidths over which the background of a peak is taken, at least
+GUARD_CELLS = 2
+LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
+LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
+PEAK_CELLS = 3.0  # peaks closer than this are one
+
+
+@dataclass(frozen=True)
+class Peak:
+    time_s: float  # of the template's time zero, with the delay that the stretch mimics
+    stretch: float
+    clarity: float  # power over the background
+    power: float  # over the noise
+
+
+def margin_s(template: Template) -> float:
+    """How far a clip must reach beyond the times that are searched."""
+    return template.half_s + _background_s(template)
+
+
+def find_peaks(clip: Clip, template: Template, most: int, span_s: tuple[float, float]) -> list[Peak]:
+    """The clearest peaks of the clip's first microphone within a span of time, clearest first."""
+    frequency_hz, spectrum = clip.spectrum(*template.band_hz)
+    if len(frequency_hz) < 2:
+        return []
+    weight, phase = template.at(frequency_hz)
+    matched = template.weigh(spectrum[0]) * (weight / np.linalg.norm(weight)) * phasor(-phase)
+    length = fast_length(max(len(matched), int(2.5 * template.bandwidth_hz / clip.step_hz)))
+    step_s = 1 / (length * clip.step_hz)
+    stretches = _stretches(template)
+    if len(stretches) > 1:
+        bend = np.interp(frequency_hz, template.frequency_hz, template.bend).astype(np.float32)
+        matched = matched * phasor(stretches.astype(np.float32)[:, None] * bend)
+    bank = np.square(np.abs(fft.ifft(np.atleast_2d(matched), length, norm="forward")))
+    power = bank.max(axis=0)
+
+    cell = 1 / (template.bandwidth_hz * step_s)
+    guard, width = math.ceil(GUARD_CELLS * cell), int(_background_s(template) / step_s)
+    first = guard + width
+    count = length - 2 * first
+    if count < 3:
+        return []
+    total = np.cumsum(bank[len(bank) // 2], dtype=float)
+    sums = total[width:] - total[:-width]
+    background = (sums[:count] + LATER_SHARE * sums[first + guard :][:count]) / (width * (1 + LATER_SHARE))
+    inner = power[first : first + count]
+    clarity = inner / (background + 1e-9)
+    tops = np.flatnonzero(clarity > LEAST_CLARITY)
+    tops = tops[(inner[tops] >= power[tops + first - 1]) & (inner[tops] > power[tops + first + 1])]
+
+    times_s = clip.start_s + (tops + first) * step_s
+    tops = tops[(times_s >= span_s[0]) & (times_s < span_s[1])]
+
+    kept: list[int] = []
+    for top in tops[np.argsort(-inner[tops])].tolist():
+        if all(abs(top - other) > PEAK_CELLS * cell for other in kept):
+            kept.append(top)
+    peaks = []
+    for top in sorted(kept, key=lambda top: -clarity[top])[:most]:
+        at = top + first
+        row = int(bank[:, at].argmax())
+        before, peak, after = (math.log(value + 1e-30) for value in bank[row, at - 1 : at + 2].tolist())
+        shift = (before - after) / (2 * min(before - 2 * peak + after, -1e-9))
+        time_s = clip.start_s + (at + min(max(shift, -1), 1)) * step_s
+        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), float(inner[top])))
+    return peaks
+
+
+def _background_s(template: Template) -> float:
+    """As long as the call: so far does the filter smear a call that it does not match."""
+    return max(1.5 * template.half_s, BACKGROUND_CELLS / template.bandwidth_hz)
+
+
+def _stretches(template: Template) -> Floats:
+    steps = math.ceil(template.bend_rms * GREATEST_STRETCH / STRETCH_STEP_RAD - 0.9) if template.is_sweep else 0
+    steps = min(steps, MOST_STRETCH_STEPS)
+    return np.arange(-steps, steps + 1) * (GREATEST_STRETCH / (steps + 0.5))

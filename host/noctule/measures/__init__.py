@@ -1,0 +1,1 @@
+"""What a biologist measures of each placed call."""

@@ -1,0 +1,80 @@
+"""How loud a call was, towards each node and on its beam's axis."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from noctule.cage.air import Air, absorption_db_per_m
+from noctule.detection.sounds import Contour
+from noctule.measures.beam import fit_beam
+from noctule.position.model import VELOCITY
+from noctule.position.search import Fix
+from noctule.types import Floats
+
+REFERENCE_M = 0.1
+MICROPHONE_SD_DB = 0.7  # of a board's gain and its response table
+LEAST_BAND_SNR = 2.0
+WIDEST_LEVEL_SD_DB = 2.5  # a level that is known less well is left empty
+WIDEST_AIM_SD_DEG = 15.0
+PEAK_DB = 3.0  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
+TRUSTED_SHARE = 0.01  # of its peak power, down to which the seed's envelope is corrected
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    apparent_db: list[float | None]  # towards each arrival's cluster
+    peak_hz: float
+    source_db: float | None = None
+    aim: Floats | None = None
+
+
+def levels_of(fix: Fix, contour: Contour, air: Air, clipped: Collection[str]) -> Levels:
+    """The seed's envelope says how the call's level runs; each arrival's spectrum says how it differs elsewhere."""
+    seed, position_m = fix.arrivals[0], fix.solution.position_m
+    band_hz = seed.band_hz
+    towards = fix.solution.seen.centres_m - position_m
+    ranges_m = np.linalg.norm(towards, axis=1)
+    towards /= ranges_m[:, None]
+    absorbed_db = absorption_db_per_m(air, band_hz)
+    lost_db = 20 * np.log10(ranges_m / REFERENCE_M)[:, None] + np.outer(ranges_m - REFERENCE_M, absorbed_db)
+    spectra_db, snr = np.empty((2, len(ranges_m), len(band_hz)))
+    for index, arrival in enumerate(fix.arrivals):
+        node = arrival.cluster.node
+        facing = -float(towards[index] @ node.rotation[:, 0]) if node.has_face else 1.0
+        lost_db[index] -= node.response.gain_db(band_hz, math.degrees(math.acos(min(1.0, max(-1.0, facing)))))
+        known = node.full_scale_db is not None and arrival.cluster.name not in clipped
+        amplitude = np.interp(band_hz, arrival.band_hz, arrival.band_amplitude) + 1e-30
+        spectra_db[index] = 20 * np.log10(amplitude) + (node.full_scale_db or 0.0)
+        snr[index] = np.interp(band_hz, arrival.band_hz, arrival.band_snr) * known
+
+    loud = contour.mean_square >= TRUSTED_SHARE * contour.mean_square.max()
+    frequency_hz = contour.frequency_hz[loud]
+    envelope_db = 10 * np.log10(2 * contour.mean_square[loud]) + (seed.cluster.node.full_scale_db or 0.0)
+    peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
+    if seed.cluster.name in clipped:
+        return Levels([None] * len(ranges_m), peak_hz)
+    # The rms that the seed heard as the call passed each band, for which its spectrum there stands.
+    order = np.argsort(frequency_hz)
+    levels_db = spectra_db - spectra_db[0] + np.interp(band_hz, frequency_hz[order], envelope_db[order]) + lost_db
+    swept = (band_hz >= frequency_hz.min()) & (band_hz <= frequency_hz.max())
+    swept[np.abs(band_hz - peak_hz).argmin()] = True
+    levels_db = np.where(snr > LEAST_BAND_SNR, levels_db, np.nan)[:, swept]
+    apparent_db = [_peak_db(row) for row in levels_db]
+    if apparent_db[0] is None:
+        return Levels(apparent_db, peak_hz)
+    sd_db = np.sqrt(MICROPHONE_SD_DB**2 + 38 / (snr[:, swept] + 1e-9))
+    velocity = fix.solution.state[VELOCITY]
+    sure = velocity @ velocity > 4 * fix.solution.covariance[VELOCITY, VELOCITY].trace()
+    beam = fit_beam(levels_db, sd_db, towards, band_hz[swept], velocity if sure else None, fix.solution.seen.speed_m_s)
+    if beam is None:
+        return Levels(apparent_db, peak_hz)
+    source_db = _peak_db(beam.on_axis_db) if beam.level_sd_db <= WIDEST_LEVEL_SD_DB else None
+    return Levels(apparent_db, peak_hz, source_db, beam.aim if beam.aim_sd_deg <= WIDEST_AIM_SD_DEG else None)
+
+
+def _peak_db(levels_db: Floats) -> float | None:
+    known = [level for level in levels_db.tolist() if not math.isnan(level)]
+    top = [level for level in known if level > max(known) - PEAK_DB]
+    return float(sum(top) / len(top)) if top else None

@@ -1,0 +1,152 @@
+"""Works through the sounds that the nodes heard, loudest first, and makes an event of each that is a new call."""
+
+import math
+from bisect import insort
+from collections.abc import Sequence
+
+import numpy as np
+
+from noctule.cage.air import Air, speed_of_sound, speed_of_sound_relative_sd
+from noctule.cage.array import Array
+from noctule.cage.clusters import clusters_of, volume_of
+from noctule.detection.matched import Peak
+from noctule.detection.template import Template
+from noctule.direction.arrival import Arrival
+from noctule.direction.grid import front_of
+from noctule.pipeline.echoes import ECHO_ROWS, Event
+from noctule.pipeline.station import Ear, Heard
+from noctule.position.search import Fix, Search, Setting, listen
+from noctule.results import Reason
+from noctule.tracking.tracker import Tracker
+
+DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
+ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
+SAME_CALL = 0.6  # similarity of templates
+CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
+WIDEST_SD = 0.5  # of the range, for a position that is still worth giving
+
+
+class Finder:
+    def __init__(self, array: Array, tracker: Tracker, phase_only: bool) -> None:
+        self.air: Air = array.air
+        self.events: list[Event] = []  # those that can still have echoes
+        self._volume, self._tracker, self._phase_only = volume_of(array), tracker, phase_only
+        self._pending: list[Heard] = []
+        centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
+        self.span_s = float(np.linalg.norm(centres_m[:, None] - centres_m, axis=2).max()) / speed_of_sound(array.air)
+
+    def add(self, heard: Heard) -> None:
+        insort(self._pending, heard, key=lambda each: each.time_s)
+
+    def advance(
+        self, ears: Sequence[Ear], clipping: set[str], judged_s: float, heard_s: float
+    ) -> tuple[list[Event], float]:
+        """Follow up what can be by now. Gives the new events, and the time before which no sound is left."""
+        fresh = []
+        while self._pending:
+            # The first node to hear a call is seldom the one that hears it best.
+            horizon_s = self._pending[0].time_s + 0.75 * self.span_s
+            if horizon_s > judged_s:
+                break
+            rivals = [heard for heard in self._pending[: 64 * len(ears) + 1] if heard.time_s <= horizon_s]
+            seed = max(
+                rivals, key=lambda h: h.sound.strength * (CLIPPED_SHARE if h.ear.cluster.node.name in clipping else 1)
+            )
+            if seed.time_s + self.span_s + 20 * seed.sound.scale.hop_s > heard_s:
+                break
+            self._pending.remove(seed)
+            forgotten_s = seed.time_s - self.span_s - ECHO_ROWS * seed.sound.scale.hop_s
+            self.events = [event for event in self.events if event.heard.time_s > forgotten_s]
+            if (event := self._follow(seed, ears)) is not None:
+                self.events.append(event)
+                fresh.append(event)
+        return fresh, min(self._pending[0].time_s, judged_s) if self._pending else judged_s
+
+    def _follow(self, heard: Heard, ears: Sequence[Ear]) -> Event | None:
+        speed_m_s = speed_of_sound(self.air)
+        parents = []
+        for event in reversed(self.events):
+            shadow_db = event.shadow_db(heard, speed_m_s)
+            if shadow_db > DEEP_SHADOW_DB:
+                return None
+            if event.fix is not None and shadow_db > -10 and event.passed_s(heard, speed_m_s) < 2.5 * self.span_s:
+                during, alike = event.is_during(heard), event.sweeps_like(heard)
+                if (during and alike) or (shadow_db > ALIKE_SHADOW_DB and (during or alike)):
+                    return None
+                parents += [event] * alike
+        template = heard.template(self._phase_only)
+        event = Event(
+            heard, template, direct_s={heard.ear.cluster.name: heard.time_s}, last_s=heard.time_s + self.span_s
+        )
+        if template.is_tone:
+            event.reason = Reason.TONE
+            return event
+        seed = self._seed(heard, template, speed_m_s)
+        if seed is None:
+            return None
+        setting = Setting(
+            self._volume,
+            speed_m_s,
+            speed_of_sound_relative_sd(self.air),
+            self._tracker.expected(heard.time_s - self.span_s / 2),
+            {
+                ear.cluster.name: [
+                    e.direct_s[ear.cluster.name] for e in self.events if e.fix and ear.cluster.name in e.direct_s
+                ]
+                for ear in ears
+            },
+        )
+        if any(self._echoes(seed, template, parent, setting) for parent in parents):
+            return None
+        others = [ear for ear in ears if ear.cluster.name != heard.ear.cluster.name]
+        found = Search(seed, heard.ear, others, template, setting).best()
+        if isinstance(found, Fix):
+            self._describe(event, found, ears, setting)
+        else:
+            event.reason = found
+        return event
+
+    def _seed(self, heard: Heard, template: Template, speed_m_s: float) -> Arrival | None:
+        cone = front_of(heard.ear.cluster, self._volume)
+        seed = listen(heard.ear, template, Peak(heard.time_s, 0.0, math.inf, math.inf), cone, speed_m_s)
+        return seed if seed is None or seed.is_coherent else seed.time_alone()
+
+    def _echoes(self, seed: Arrival, template: Template, parent: Event, setting: Setting) -> bool:
+        """Whether a sound is the parent's own call, and comes from where no animal is."""
+        assert parent.fix is not None
+        if seed.lobe is None:
+            return False
+        solution = parent.fix.solution
+        flown_m = 10 * (seed.time_s - parent.direct_s.get(seed.cluster.name, solution.time_s))
+        for centre_m, radius_m in [(solution.position_m, 3 * solution.sd_m + flown_m), *setting.expected]:
+            toward = centre_m - seed.cluster.centre_m
+            range_m = math.sqrt(toward @ toward)
+            off_rad = math.acos(min(1.0, max(-1.0, toward @ seed.lobe / range_m)))
+            if off_rad < 0.05 + 3 * seed.cluster.angle_sd_rad + radius_m / range_m:
+                return False
+        return template.similarity(parent.template) > SAME_CALL
+
+    def _describe(self, event: Event, fix: Fix, ears: Sequence[Ear], setting: Setting) -> None:
+        solution = fix.solution
+        ranges_m = {ear.cluster.name: math.dist(ear.cluster.centre_m, solution.position_m) for ear in ears}
+        range_m = math.dist(event.heard.ear.cluster.centre_m, solution.position_m)
+        if not fix.is_inside:
+            event.reason = f"{Reason.OUTSIDE}, at {_place(solution.position_m)}"
+        elif fix.rival_m is not None:
+            event.reason = f"{Reason.AMBIGUOUS}: {_place(solution.position_m)} and {_place(fix.rival_m)} both fit"
+        elif solution.sd_m > WIDEST_SD * range_m:
+            event.reason = Reason.UNCERTAIN
+        # Only a fix that can be trusted accounts for other sounds.
+        if fix.is_firm or setting.expects(solution.position_m, solution.sd_m):
+            event.fix = fix
+            event.direct_s = {
+                name: event.heard.time_s + (own_m - range_m) / setting.speed_m_s for name, own_m in ranges_m.items()
+            }
+            event.direct_s |= {a.cluster.name: a.time_s - a.stretch * a.coupling_s for a in fix.arrivals}
+            event.last_s = max(arrival.time_s for arrival in fix.arrivals)
+        else:
+            event.reason = Reason.FEW
+
+
+def _place(point_m: Sequence[float] | np.ndarray) -> str:
+    return "({:.2f}, {:.2f}, {:.2f}) m".format(*point_m)

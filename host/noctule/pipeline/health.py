@@ -1,0 +1,89 @@
+"""Watches a node's microphones for faults."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from noctule.blocks import Block
+from noctule.cage.array import Node
+from noctule.cage.clusters import Cluster
+from noctule.pipeline.tape import Tape
+from noctule.types import Floats
+
+CLIPPED = 0.998  # of full scale
+HOLD_S = 3.0  # for which a loud sound, or clipping, is remembered
+DEAF_RATIO = 10.0  # a microphone whose swing is so much smaller than its neighbours' is dead
+HUM_S = 0.4  # of sound are looked at, which parts 50 Hz from 60 Hz
+HUM_RATIO = 1e3  # in power, over the other low frequencies
+HUM_AMPLITUDE = 1e-3  # of full scale; less is no fault
+FOLD = 128  # frames side by side, since numpy is slow down a narrow array
+
+
+@dataclass(frozen=True)
+class MicrophoneHealth:
+    channel: int
+    level_dbfs: float  # rms, against a sine that fills the converter
+    peak_dbfs: float
+    dead: bool
+    clipping: bool
+
+
+class Health:
+    def __init__(self, node: Node, clusters: Sequence[Cluster]) -> None:
+        self.node = node
+        self.dead: frozenset[int] = frozenset()  # indices into the node's microphones
+        self._columns = [channel - 1 for channel in node.channels]
+        self._boards = [list(cluster.members) for cluster in clusters if cluster.gives_direction]
+        self._swing = np.zeros(len(self._columns))
+        self._peak = np.zeros(len(self._columns))
+        self._since_clipping_s = np.full(len(self._columns), math.inf)
+        self._latest: Block | None = None
+
+    @property
+    def clipping(self) -> list[int]:
+        return list(np.flatnonzero(self._since_clipping_s < HOLD_S).tolist())
+
+    def feed(self, block: Block) -> None:
+        frames, channels = block.samples.shape
+        if frames < FOLD:
+            return
+        folded = block.samples[: frames - frames % FOLD].reshape(-1, FOLD * channels)
+        top = folded.max(axis=0).reshape(FOLD, channels).max(axis=0)[self._columns] / block.full_scale
+        bottom = folded.min(axis=0).reshape(FOLD, channels).min(axis=0)[self._columns] / block.full_scale
+        length_s, self._latest, self._peak = frames / block.rate_hz, block, np.maximum(top, -bottom)
+        self._swing = np.where(top > bottom, np.maximum(top - bottom, self._swing * math.exp(-length_s / HOLD_S)), 0)
+        self._since_clipping_s = np.where(self._peak >= CLIPPED, 0.0, self._since_clipping_s + length_s)
+        swing = self._swing.tolist()
+        dead = {member for member, own in enumerate(swing) if own == 0 < max(swing)}
+        for board in self._boards:
+            typical = sorted(swing[member] for member in board)[len(board) // 2]
+            dead |= {member for member in board if swing[member] * DEAF_RATIO < typical}
+        self.dead = frozenset(dead)
+
+    def microphones(self) -> list[MicrophoneHealth]:
+        if self._latest is None:
+            return []
+        rms = self._latest.samples[-4096:, self._columns].std(axis=0) / self._latest.full_scale
+        levels = zip(self.node.channels, _decibels(rms * math.sqrt(2)), _decibels(self._peak), strict=True)
+        silent = not self._swing.any()
+        return [
+            MicrophoneHealth(channel, level, peak, silent or member in self.dead, member in self.clipping)
+            for member, (channel, level, peak) in enumerate(levels)
+        ]
+
+
+def hum_hz(tape: Tape, column: int) -> int | None:
+    """The frequency of the mains, if the latest sound hums with it."""
+    step = max(1, int(tape.rate_hz / 2000))
+    count = int(HUM_S * tape.rate_hz / step)
+    slow = tape.cut(tape.end - count * step, count * step, [column]).reshape(count, step).mean(axis=1)
+    amplitude = np.abs(fft.rfft((slow - slow.mean()) * np.hanning(count))) * 4 / count
+    least = max(math.sqrt(HUM_RATIO) * float(np.median(amplitude[: round(200 * HUM_S)])), HUM_AMPLITUDE)
+    return next((hz for hz in (50, 60) if amplitude[round(hz * HUM_S)] > least), None)
+
+
+def _decibels(amplitudes: Floats) -> list[float]:
+    return list((20 * np.log10(np.maximum(amplitudes, 1e-6))).tolist())

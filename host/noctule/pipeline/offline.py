@@ -1,0 +1,168 @@
+"""Locates a recording: the live pipeline, span by span, and then the smoother.
+
+Each span starts afresh a moment early. So spans can run on any core or machine, and give the same result.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from noctule.alignment import FittedClocks, blocks_in_time_order, fit_clocks
+from noctule.cage.array import Array
+from noctule.cage.array_file import array_to_toml
+from noctule.detection.spectrogram import Scale
+from noctule.pipeline.echoes import Event
+from noctule.pipeline.locator import Locator
+from noctule.pipeline.method import Method
+from noctule.recording import Recording, array_for, open_recording
+from noctule.results import Findings, Notice, Unplaced
+from noctule.tracking.tracker import Sighting, smoothed
+from noctule.types import Progress, no_progress
+
+BLOCK_S = 0.25
+LEAD_ROWS = 2500  # of the spectrogram, 0.56 s for bats: to learn the noise, the tracks and what still echoes
+TAIL_ROWS = 1000
+SPAN_LEADS = 16  # so that little is done twice, and a short recording still has a span for each core
+ALIGNMENT_SHARE = 0.1  # of the time that it all takes
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A recording with all that is needed to locate any span of it. It can be pickled."""
+
+    recording: Recording
+    array: Array
+    clocks: FittedClocks
+    method: Method
+
+    @property
+    def row_s(self) -> float:
+        return max((Scale.of(s.rate_hz, self.array.band_hz).hop_s for s in self.recording.streams), default=1.0)
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """Of emission time. The outermost reach to infinity."""
+        start_s, end_s = self.clocks.start_s, self.clocks.end_s
+        count = max(1, round((end_s - start_s) / (SPAN_LEADS * LEAD_ROWS * self.row_s)))
+        edges = [-math.inf, *(start_s + (end_s - start_s) * index / count for index in range(1, count)), math.inf]
+        return list(zip(edges, edges[1:], strict=False))
+
+
+@dataclass
+class Part:
+    """What one span holds."""
+
+    sightings: list[Sighting] = field(default_factory=list)
+    unplaced: list[Unplaced] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def locate(
+    recording: Path | str,
+    array: Array | Path | str | None = None,
+    *,
+    method: Method | None = None,
+    time_expansion: float | None = None,
+    workers: int = 1,
+    progress: Progress = no_progress,
+) -> Findings:
+    """Find where each call in a recording was made, and put the calls on tracks.
+
+    A capture needs no `array`. More `workers` are processes, so a script that asks for them needs a main guard.
+    """
+    job = prepare(recording, array, method, time_expansion, lambda share: progress(ALIGNMENT_SHARE * share))
+    spans, parts = job.spans, []
+    with _mapper(job, min(workers, len(spans))) as each:
+        for part in each(spans):
+            parts.append(part)
+            progress(ALIGNMENT_SHARE + (1 - ALIGNMENT_SHARE) * len(parts) / len(spans))
+    findings = join(job, parts)
+    findings.settings["time_expansion"] = time_expansion
+    return findings
+
+
+def prepare(
+    recording: Path | str,
+    array: Array | Path | str | None,
+    method: Method | None = None,
+    time_expansion: float | None = None,
+    progress: Progress = no_progress,
+) -> Job:
+    """Open a recording and fit its clocks."""
+    array = array_for(Path(recording), Path(array) if isinstance(array, str) else array)
+    opened = open_recording(Path(recording), array, time_expansion=time_expansion)
+    return Job(opened, array, fit_clocks(opened, array, progress), method or Method())
+
+
+def locate_span(job: Job, span: tuple[float, float], watch: Callable[[Sighting, Event], None] | None = None) -> Part:
+    """The calls made within a span. `watch` sees each with the measurements behind it."""
+    (start_s, end_s), part = span, Part()
+
+    def keep(sighting: Sighting, event: Event) -> None:
+        if start_s <= sighting.call.time_s < end_s:
+            part.sightings.append(sighting)
+            if watch is not None:
+                watch(sighting, event)
+
+    def gather(findings: Findings) -> None:
+        part.unplaced += [each for each in findings.unplaced if start_s <= each.time_s < end_s]
+        part.notices += findings.notices
+
+    first_s = max(start_s - LEAD_ROWS * job.row_s, job.clocks.start_s)
+    last_s = min(end_s + TAIL_ROWS * job.row_s, job.clocks.end_s)
+    locator = Locator(job.array, job.clocks, job.method, keep)
+    locator.air = job.recording.air_at(job.array, (first_s + last_s) / 2)
+    with threadpool_limits(1):
+        for block in blocks_in_time_order(job.recording, job.clocks, first_s, last_s, BLOCK_S):
+            gather(locator.feed(block))
+        gather(locator.finish())
+    return part
+
+
+def join(job: Job, parts: Iterable[Part]) -> Findings:
+    """Smooth the calls of all the spans, given in order."""
+    whole = Part(notices=list(job.clocks.notices))
+    faults: dict[tuple[str, str, int | None], Notice] = {}
+    for part in parts:
+        whole.sightings += part.sightings
+        whole.unplaced += part.unplaced
+        faults |= {(notice.node, notice.kind, notice.channel): notice for notice in part.notices}
+    settings: dict[str, object] = {
+        "recording": str(job.recording.path.resolve()),
+        "array_toml": array_to_toml(job.array),
+        "method": str(job.method),
+        "versions": {name: version(name) for name in ("noctule", "numpy", "scipy")},
+    }
+    unplaced = sorted(whole.unplaced, key=lambda each: each.time_s)
+    return Findings(smoothed(whole.sightings), unplaced, whole.notices + list(faults.values()), settings)
+
+
+_job: Job  # of a worker process, which so gets a long recording's clocks only once
+
+
+def _take_job(job: Job) -> None:
+    global _job
+    _job = job
+
+
+def _locate_own_span(span: tuple[float, float]) -> Part:
+    return locate_span(_job, span)
+
+
+@contextmanager
+def _mapper(job: Job, workers: int) -> Iterator[Callable[[Any], Iterable[Part]]]:
+    if workers <= 1:
+        yield lambda spans: (locate_span(job, span) for span in spans)
+        return
+    pool = ProcessPoolExecutor(workers, initializer=_take_job, initargs=(job,))
+    try:
+        yield lambda spans: pool.map(_locate_own_span, spans)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,266 @@
+"""Finds the position of one call, from its loudest arrival and a matched filter at every other cluster."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from noctule.cage.array import Volume
+from noctule.cage.clusters import Cluster
+from noctule.detection.clip import Clip
+from noctule.detection.matched import GREATEST_STRETCH, Peak, find_peaks, margin_s
+from noctule.detection.template import Template
+from noctule.direction.arrival import Arrival, measure_arrival, reach_s
+from noctule.direction.grid import Cone
+from noctule.position import candidates
+from noctule.position.model import Observations
+from noctule.position.solve import SPEED_SD_M_S, Solution, solve
+from noctule.results import Reason
+from noctule.types import Floats
+
+PEAKS_PER_CLUSTER = 6
+MOST_TRIES = 4
+RIVAL_MARGIN = 1.5  # of score; a second position that comes this near to the first makes the call ambiguous
+TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
+CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
+OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
+LEAST_SNR = 25.0  # of an arrival, all its microphones together
+
+# Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
+SLACK_PER_M = 0.004  # of path: a wind of 1.4 m/s, or 2.4 degrees Celsius
+SLACK_RAD = math.radians(1.0)
+OUTLIER = 4.0  # in standard errors
+
+
+class Listener(Protocol):
+    """A cluster whose sound is at hand."""
+
+    cluster: Cluster
+
+    def clip(self, start_s: float, end_s: float, microphones: int | None = None) -> Clip | None: ...
+
+    def clock_sd_s(self, time_s: float) -> float: ...
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known before the call is looked at."""
+
+    volume: Volume
+    speed_m_s: float
+    slowness_sd: float
+    expected: Sequence[tuple[Floats, float]] = ()  # where the tracks are now, and within what radius
+    claimed_s: dict[str, list[float]] = field(default_factory=dict)  # by cluster: direct sounds of other calls
+
+    def expects(self, points_m: Floats, sd_m: Floats | float) -> Floats:
+        """Whether each of the points (..., 3) is near a track."""
+        near = np.zeros(points_m.shape[:-1], bool)
+        for centre_m, radius_m in self.expected:
+            near |= np.linalg.norm(points_m - centre_m, axis=-1) < radius_m + 2 * sd_m
+        return near
+
+
+@dataclass(frozen=True, eq=False)
+class Fix:
+    solution: Solution
+    arrivals: tuple[Arrival, ...]  # the seed first
+    strays: tuple[Arrival, ...]  # on time but from elsewhere, as at a tripod that was knocked
+    score: float
+    is_firm: bool  # whether enough clusters agree for it to stand without a track
+    is_inside: bool
+    rival_m: Floats | None = None  # another position that fits as well
+
+
+def listen(listener: Listener, template: Template, peak: Peak, cone: Cone | None, speed_m_s: float) -> Arrival | None:
+    """Measure the arrival that makes `peak`."""
+    reach = reach_s(listener.cluster, template, speed_m_s)
+    middle_s = peak.time_s - peak.stretch * template.coupling_s
+    clip = listener.clip(middle_s - reach, middle_s + reach)
+    return None if clip is None else measure_arrival(clip, listener.cluster, template, peak, cone, speed_m_s)
+
+
+class Search:
+    def __init__(self, seed: Arrival, own: Listener, others: Sequence[Listener], template: Template, setting: Setting):
+        self.seed, self.template, self.setting = seed, template, setting
+        self._seed_clock_s = own.clock_sd_s(seed.time_s)
+        self._listeners: list[Listener] = []
+        self._peaks: list[list[Peak]] = []
+        seed_m = seed.cluster.centre_m + seed.cluster.offsets_m[0]
+        seed_s = (
+            seed.time_s + seed.paths_m[0] / setting.speed_m_s + seed.stretch * (template.coupling_s - seed.coupling_s)
+        )
+        own_m, lags_m, merits = [], [], []
+        for listener in others:
+            cluster = listener.cluster
+            clock_m = setting.speed_m_s * math.hypot(listener.clock_sd_s(seed.time_s), self._seed_clock_s)
+            sd_m = math.hypot(cluster.position_sd_m, seed.cluster.position_sd_m, clock_m)
+            apart_m = 1.02 * math.dist(cluster.centre_m, seed_m) + cluster.radius_m + 3 * sd_m
+            span_s = apart_m / setting.speed_m_s + GREATEST_STRETCH * abs(template.coupling_s)
+            clip = listener.clip(seed_s - span_s - margin_s(template), seed_s + span_s + margin_s(template), 1)
+            if clip is None:
+                continue
+            peaks = find_peaks(clip, template, PEAKS_PER_CLUSTER, (seed_s - span_s, seed_s + span_s))
+            padding = PEAKS_PER_CLUSTER - len(peaks)
+            self._listeners.append(listener)
+            self._peaks.append(peaks)
+            own_m.append(sd_m)
+            lags_m.append([(peak.time_s - seed_s) * setting.speed_m_s for peak in peaks] + [math.nan] * padding)
+            merits.append([self._merit(cluster, peak) for peak in peaks] + [0.0] * padding)
+        self._own_sd_m = np.array(own_m)
+        microphones_m = np.array([each.cluster.centre_m + each.cluster.offsets_m[0] for each in self._listeners])
+        self._table = candidates.PeakTable(seed_m, microphones_m, np.array(lags_m), np.array(merits))
+
+    def best(self) -> Fix | Reason:
+        """The position that fits best, which may lie outside the volume."""
+        if not self._listeners:
+            return Reason.ALONE
+        if not any(self._peaks):
+            return Reason.FEW
+        if self.seed.lobe is None:
+            points_m = candidates.from_triples(self._table)
+        else:
+            points_m = candidates.along_ray(self._table, self.seed.bearing[0])
+        if not len(points_m):
+            return Reason.FEW
+        sd_m = self._place_sd_m(points_m)
+        scores, picks = self._table.assign(points_m, self._lag_sd_m(points_m, sd_m))
+        scores += TRACK_BONUS * self.setting.expects(points_m, sd_m)
+        scores -= OUTSIDE_COST * (self.setting.volume.distance_outside_m(points_m) > 2 * sd_m)
+        fixes: list[Fix] = []
+        for _ in range(MOST_TRIES):
+            index = int(scores.argmax())
+            if scores[index] <= max((fix.score - RIVAL_MARGIN for fix in fixes), default=0.0):
+                break
+            fix = self._verify(points_m[index], float(sd_m[index]), picks[index].tolist())
+            if fix is not None:
+                fixes.append(fix)
+            # The same peaks near the same place would give the same answer.
+            same = ((picks == picks[index]) | (picks < 0)).all(axis=1)
+            if self.seed.lobe is None:
+                range_m = math.dist(points_m[index], self._table.seed_m)
+                same &= np.linalg.norm(points_m - points_m[index], axis=1) < 0.25 * range_m
+            scores[same] = -math.inf
+        return self._choose(fixes) if fixes else Reason.DISAGREE
+
+    def _choose(self, fixes: list[Fix]) -> Fix:
+        best, *rest = sorted(fixes, key=lambda fix: -fix.score)
+        for other in rest:
+            apart_m = math.dist(other.solution.position_m, best.solution.position_m)
+            distinct = apart_m > 3 * math.hypot(other.solution.sd_m, best.solution.sd_m) + self._resolution_m
+            if other.is_inside and best.is_inside and other.score > best.score - RIVAL_MARGIN and distinct:
+                return Fix(**vars(best) | {"rival_m": other.solution.position_m})
+        return best
+
+    @property
+    def _resolution_m(self) -> float:
+        return self.setting.speed_m_s / self.template.bandwidth_hz
+
+    def _merit(self, cluster: Cluster, peak: Peak) -> float:
+        near_s = 2 * cluster.radius_m / self.setting.speed_m_s + self.template.half_s / 2
+        claimed = any(abs(peak.time_s - time_s) < near_s for time_s in self.setting.claimed_s.get(cluster.name, ()))
+        return candidates.merit(peak.clarity) * (CLAIMED_COST if claimed and len(cluster.members) == 1 else 1)
+
+    def _place_sd_m(self, points_m: Floats) -> Floats:
+        """How far from the caller a candidate may lie, across the seed's line of sight."""
+        seed = self.seed
+        if seed.lobe is None:
+            return np.full(len(points_m), seed.cluster.position_sd_m)
+        own_rad = float(np.linalg.norm(seed.cluster.microphone_sd_m)) / len(seed.paths_m) / seed.cluster.radius_m
+        angle_rad = math.hypot(seed.bearing[1], seed.cluster.angle_sd_rad, own_rad, SLACK_RAD / 4)
+        flown_m = SPEED_SD_M_S / 2 * (self.template.coupling_s - seed.paths_instant_s)
+        return np.asarray(np.hypot(angle_rad * np.linalg.norm(points_m - seed.cluster.centre_m, axis=1), flown_m))
+
+    def _lag_sd_m(self, points_m: Floats, place_sd_m: Floats) -> Floats:
+        ranges_m = np.linalg.norm(points_m[:, None] - self._table.microphones_m, axis=2)
+        variance = self._own_sd_m**2 + (SLACK_PER_M * ranges_m) ** 2 + (self._resolution_m / 2) ** 2
+        return np.asarray(np.sqrt(variance + (1.5 * place_sd_m[:, None]) ** 2))
+
+    def _verify(self, point_m: Floats, sd_m: float, picks: list[int]) -> Fix | None:
+        """Measure the picked peaks, solve, and leave out the arrivals that disagree, worst first."""
+        heard = {index: self._arrival(index, pick, point_m, sd_m) for index, pick in enumerate(picks) if pick >= 0}
+        kept = {index: arrival for index, arrival in heard.items() if arrival is not None}
+        solution = self._settle(kept, point_m)
+        if solution is None:
+            return None
+        # From the better place, the other clusters may turn out to have a peak after all.
+        if len(kept) < len(picks):
+            place_m, place_sd_m = solution.position_m[None], np.array([min(solution.sd_m / 2, sd_m)])
+            again = self._table.assign(place_m, self._lag_sd_m(place_m, place_sd_m))[1][0].tolist()
+            fresh = [index for index, pick in enumerate(again) if pick not in (-1, picks[index]) and index not in kept]
+            found = {index: self._arrival(index, again[index], place_m[0], solution.sd_m) for index in fresh}
+            more = kept | {index: arrival for index, arrival in found.items() if arrival is not None}
+            wider = self._settle(more, place_m[0]) if len(more) > len(kept) else None
+            if wider is not None and len(more) > len(kept):
+                picks = [again[index] if index in fresh else pick for index, pick in enumerate(picks)]
+                solution, kept = wider, more
+        slack_m = 2 * solution.sd_m + self._resolution_m
+        is_inside = bool(self.setting.volume.distance_outside_m(solution.position_m) <= min(slack_m, 0.3 + sd_m))
+        score = sum(float(self._table.merit[index, picks[index]]) for index in kept) - OUTSIDE_COST * (not is_inside)
+        score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
+        score -= float(np.minimum(self._offences(solution, list(kept.values())) ** 2, OUTLIER**2).sum()) / 2
+        strays = self._strays(solution, [index for index, pick in enumerate(picks) if index not in kept])
+        return Fix(solution, (self.seed, *kept.values()), strays, score, self._is_firm(solution), is_inside)
+
+    def _arrival(self, index: int, pick: int, point_m: Floats, sd_m: float) -> Arrival | None:
+        listener = self._listeners[index]
+        cluster = listener.cluster
+        toward = point_m - cluster.centre_m
+        range_m = math.sqrt(toward @ toward)
+        sd_rad = math.hypot(cluster.angle_sd_rad, math.hypot(2 * sd_m, cluster.position_sd_m) / range_m)
+        cone = Cone(toward / range_m, min(2 * SLACK_RAD + 3 * sd_rad, math.pi / 2), range_m)
+        peak, speed_m_s = self._peaks[index][pick], self.setting.speed_m_s
+        arrival = listen(listener, self.template, peak, cone, speed_m_s)
+        if arrival is not None and not arrival.is_coherent:
+            arrival = arrival.time_alone() if cluster.microphone_sd_m.any() else None
+        least = LEAST_SNR if len(cluster.members) > 1 else 0
+        return arrival if arrival is not None and arrival.snr > least else None
+
+    def _settle(self, kept: dict[int, Arrival], start_m: Floats) -> Solution | None:
+        """Solve, and take from `kept` what does not fit."""
+        while True:
+            arrivals = [self.seed, *kept.values()]
+            if len(arrivals) < 2 or len(arrivals) + 2 * sum(each.lobe is not None for each in arrivals) < 4:
+                return None
+            clocks_s = [self._seed_clock_s, *(self._listeners[index].clock_sd_s(self.seed.time_s) for index in kept)]
+            seen = Observations.of(arrivals, clocks_s, self.setting.speed_m_s)
+            solution = solve(seen, start_m, self.setting.slowness_sd)
+            offences = self._offences(solution, list(kept.values()))
+            if offences.max() <= OUTLIER:
+                return solution
+            # The seed stays: it is the sound that is to be explained.
+            del kept[list(kept)[int(offences[1:].argmax())]]
+
+    def _offences(self, solution: Solution, others: list[Arrival]) -> Floats:
+        """How far each arrival is off, in errors that include the slack."""
+        seen, residuals = solution.seen, solution.residuals
+        ranges_m = np.linalg.norm(solution.position_m - seen.centres_m, axis=1)
+        slack_m = np.hypot(SLACK_PER_M * ranges_m, self._resolution_m) / OUTLIER * 2
+        sizes = np.maximum(seen.present.sum(axis=1, keepdims=True), 1)
+        inside_m = (
+            residuals[:, 2:] - (residuals[:, 2:] * seen.present).sum(axis=1, keepdims=True) / sizes
+        ) * seen.present
+        radii_m = np.array([arrival.cluster.radius_m for arrival in (self.seed, *others)]) + 1e-9
+        turned = np.square(inside_m).sum(axis=1) / sizes[:, 0] / (radii_m * SLACK_RAD / OUTLIER) ** 2
+        late = np.minimum(solution.misfit[:, 0], (residuals[:, 0] / slack_m) ** 2)
+        return np.asarray(np.sqrt(np.maximum(late, np.minimum(solution.misfit[:, 2], turned))))
+
+    def _strays(self, solution: Solution, left_out: list[int]) -> tuple[Arrival, ...]:
+        """The clear peaks that came on time at boards which were left out, with the direction that they came from."""
+        boards = [index for index in left_out if self._listeners[index].cluster.gives_direction]
+        if not boards or not self._is_firm(solution):
+            return ()
+        place_m = solution.position_m[None]
+        picks = self._table.assign(place_m, self._lag_sd_m(place_m, np.full(1, 0.02)))[1][0].tolist()
+        found = (self._arrival(index, picks[index], place_m[0], math.inf) for index in boards if picks[index] >= 0)
+        return tuple(
+            arrival for arrival in found if arrival and arrival.lobe is not None and arrival.snr > 8 * LEAST_SNR
+        )
+
+    def _is_firm(self, solution: Solution) -> bool:
+        """Two boards, or four microphones, can agree by chance. Where the array has more, more must agree."""
+        count, listening = len(solution.misfit), 1 + len(self._listeners)
+        if solution.seen.present.any():
+            return count >= min(3, listening)
+        return count >= min(listening, max(5, math.ceil(listening / 2)))

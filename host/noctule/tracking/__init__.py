@@ -1,0 +1,1 @@
+"""Follows each animal from call to call, and so finds its velocity."""

@@ -1,0 +1,121 @@
+"""Gives each placed call to an animal."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from noctule.results import Call
+from noctule.tracking import motion
+from noctule.tracking.motion import Motion
+from noctule.types import Floats
+
+LOST_AFTER_S = 0.6  # a bat can be anywhere in a cage by then
+FASTEST_M_S = 15.0
+GATE = 30.0  # squared distance in standard errors, of position and velocity together
+SWERVE_M_S2 = 25.0  # beyond the filter's smooth flight: wingbeats, and a dive at prey
+ESTABLISHED_CALLS = 3
+USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A placed call before any track has had a say. Its `call` has the measures."""
+
+    call: Call
+    seen: Motion
+
+
+@dataclass(eq=False)
+class Track:
+    number: int
+    state: Motion
+    last_call: Call
+    calls: int = 1
+
+
+class Tracker:
+    """The live filter. Each animal's calls must come in order."""
+
+    def __init__(self) -> None:
+        self._tracks: list[Track] = []
+        self._begun = 0
+
+    def expected(self, time_s: float) -> list[tuple[Floats, float]]:
+        """Where each established animal should be, and within what radius."""
+        places = []
+        for track in self._tracks:
+            lag_s, state = time_s - track.state.time_s, track.state
+            if track.calls >= ESTABLISHED_CALLS and abs(lag_s) < LOST_AFTER_S / 2:
+                speed_sd = math.sqrt(state.covariance[3:6, 3:6].trace())
+                radius_m = 0.1 + 2 * math.sqrt(state.covariance[:3, :3].trace()) + 2 * speed_sd * abs(lag_s)
+                places.append((state.mean[:3] + lag_s * state.mean[3:6], radius_m + SWERVE_M_S2 * lag_s**2 / 2))
+        return places
+
+    def continues(self, sighting: Sighting) -> bool:
+        """Whether the call lies on an established track."""
+        found = self._nearest(sighting, [track for track in self._tracks if track.calls >= ESTABLISHED_CALLS])
+        return found is not None and found[0].state.time_s > sighting.seen.time_s - LOST_AFTER_S / 2
+
+    def add(self, sighting: Sighting) -> tuple[Call, Motion]:
+        """The call with its track and interval, and the filter's state."""
+        call, seen = sighting.call, sighting.seen
+        self._tracks = [track for track in self._tracks if seen.time_s - track.state.time_s < LOST_AFTER_S]
+        found = self._nearest(sighting, self._tracks)
+        if found is None:
+            self._begun += 1
+            self._tracks.append(Track(self._begun, motion.begin(seen), call))
+            return replace(call, track=self._begun), self._tracks[-1].state
+        track, expected = found
+        call = replace(call, track=track.number, interval_s=call.time_s - track.last_call.time_s)
+        track.state, track.last_call, track.calls = motion.update(expected, seen), call, track.calls + 1
+        return call, track.state
+
+    def _nearest(self, sighting: Sighting, tracks: list[Track]) -> tuple[Track, Motion] | None:
+        seen, best, lowest = sighting.seen, None, math.inf
+        slack_m = 0.05 + 4 * math.sqrt(seen.covariance[:3, :3].trace())
+        for track in tracks:
+            lag_s, last = seen.time_s - track.state.time_s, track.last_call
+            overlaps = sighting.call.time_s - last.time_s < (last.duration_s or 0) / 2
+            if overlaps or lag_s <= 0 or math.dist(seen.mean[:3], track.state.mean[:3]) > FASTEST_M_S * lag_s + slack_m:
+                continue
+            expected = motion.predict(track.state, seen.time_s)
+            # The floors stand for faults that the covariances do not know of, such as an echo inside the call.
+            floors = np.repeat([0.01 + SWERVE_M_S2 * lag_s**2 / 8, 0.5 + SWERVE_M_S2 * lag_s / 4], 3) ** 2
+            spread, miss = (
+                expected.covariance[:6, :6] + seen.covariance + np.diag(floors),
+                seen.mean - expected.mean[:6],
+            )
+            distance = float(miss @ np.linalg.solve(spread, miss))
+            cost = distance + float(np.linalg.slogdet(spread)[1]) - 2 * min(track.calls, ESTABLISHED_CALLS)
+            if distance < GATE and cost < lowest:
+                best, lowest = (track, expected), cost
+        return best
+
+
+def placed(call: Call, seen: Motion, tracked: Motion) -> Call:
+    """The call at the middle of its emission, given the track's state."""
+    then = motion.place(seen, tracked, call.time_s)
+    known = then.covariance[3:, 3:].trace() < 3 * USEFUL_SPEED_SD_M_S**2
+    position_m, covariance_m2 = then.mean[:3].copy(), then.covariance[:3, :3].copy()
+    return replace(
+        call, position_m=position_m, covariance_m2=covariance_m2, velocity_m_s=then.mean[3:] if known else None
+    )
+
+
+def smoothed(sightings: Iterable[Sighting]) -> list[Call]:
+    """All the calls of a recording in order, each placed with the help of later ones too. A lone call has no track."""
+    tracker = Tracker()
+    tracks: dict[int | None, list[tuple[Call, Motion, Motion]]] = defaultdict(list)
+    for number, sighting in enumerate(sorted(sightings, key=lambda each: each.call.time_s), start=1):
+        call, state = tracker.add(sighting)
+        tracks[call.track].append((replace(call, call_id=number), sighting.seen, state))
+    calls, count = [], 0
+    while tracks:
+        steps = tracks.pop(next(iter(tracks)))
+        count += len(steps) > 1
+        for (call, seen, _), state in zip(steps, motion.smooth([step[2] for step in steps]), strict=True):
+            calls.append(placed(replace(call, track=count if len(steps) > 1 else None), seen, state))
+    return sorted(calls, key=lambda call: call.call_id)
