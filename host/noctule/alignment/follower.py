@@ -200,4 +200,5 @@ class Follower:
 def _kink(a: Real, b: Real, c: Real, at_a: Real, at_b: Real, at_c: Real) -> Real:
     """The variance of jitter, judged by how far the middle of three points lies off the line through the others."""
     share = (b - a) / (c - a)
-    return (at_b - at_a - share * (at_c - at_a)) ** 2 / (1 + share**2 + (1 - share) ** 2)
+    variance: Real = (at_b - at_a - share * (at_c - at_a)) ** 2 / (1 + share**2 + (1 - share) ** 2)
+    return variance

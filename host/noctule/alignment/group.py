@@ -55,7 +55,7 @@ def gather(root: Stream, followers: dict[Stream, Follower]) -> list[Member]:
 
 
 def _ran_together(one: Stream, other: Stream) -> bool:
-    """By the host's clock. A sync source that restarts may repeat itself, so that matching edges alone prove nothing."""
+    """By the host's clock. A sync source that restarts may repeat itself, so matching edges prove nothing."""
     starts_s = [stream.start_utc_s or 0.0 for stream in (one, other)]
     ends_s = [(stream.start_utc_s or 0.0) + stream.frames / stream.rate_hz for stream in (one, other)]
     return one.node != other.node and min(ends_s) - max(starts_s) > MIN_OVERLAP_S

@@ -55,7 +55,7 @@ def fit_clocks(recording: Recording, array: Array, progress: Progress = no_progr
     streams = [
         stream for node in array.nodes for stream in recording.streams if stream.node == node.name and stream.frames
     ]
-    fitted, heard = FittedClocks(), {stream.node for stream in streams}
+    fitted, heard = FittedClocks(notices=[*recording.notices]), {stream.node for stream in streams}
     if heard:
         fitted.notices.extend(Notice(n.name, "gap", "it recorded nothing") for n in array.nodes if n.name not in heard)
     if len(heard) <= 1:

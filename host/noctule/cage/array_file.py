@@ -114,7 +114,8 @@ def _from_toml(text: str, source: str | Path) -> Array:
         raise InputError(source, f"it is not valid TOML: {error}", remedy) from None
     nodes = []
     for entry in file.nodes:
-        keys = {"channels": _channels_in_order(len(entry.microphones_m), entry.sync_channel)} | entry.stated()
+        keys = entry.stated()
+        keys.setdefault("channels", _channels_in_order(len(entry.microphones_m), entry.sync_channel))
         keys |= {key: np.array(keys[key]) for key in ("position_m", "microphones_m")}
         if entry.host_key_file is not None:
             keys["host_key_file"] = (Path(source).parent / entry.host_key_file).absolute()
@@ -122,7 +123,7 @@ def _from_toml(text: str, source: str | Path) -> Array:
         nodes.append(Node(**keys, spare_channels=entry.channels is not None))
     return Array(
         nodes=tuple(nodes),
-        air=Air(**{"speed_of_sound_m_s": file.speed_of_sound_m_s} | file.air.stated()),
+        air=replace(Air(speed_of_sound_m_s=file.speed_of_sound_m_s), **file.air.stated()),
         volume=_box((*file.volume.min_m, *file.volume.max_m)) if file.volume else None,
         band_hz=file.band_hz,
         distances=tuple(Distance(**distance.stated()) for distance in file.distances),

@@ -76,9 +76,19 @@ def _below_header(text: str, source: str | Path) -> tuple[Columns, list[Row], st
             if len(columns) < len(headings):
                 raise InputError(source, f"the header on line {line} names a column twice", "Keep one of the two")
             body = [row for row in rows[index + 1 :] if row[1] != header and _is_microphone(row, columns)]
+            if body and (units := _units_in(body[0], columns)):
+                columns, body = columns | units, body[1:]
             return columns | {"end": (len(header), 1.0)}, body, delimiter
     missing = ", ".join(name for name in REQUIRED if name not in most)
     raise InputError(source, f"no header row has the column {missing}", "Head the columns channel,x,y,z, in metres")
+
+
+def _units_in(row: Row, columns: Columns) -> Columns:
+    """The columns whose unit this row states, if it is a row of units."""
+    units = {name: _cell(row, name, columns).strip("()[] ").lower() for name in columns if name != "channel"}
+    if not all(units[axis] in METRES_PER_UNIT for axis in "xyz"):
+        return {}
+    return {name: (columns[name][0], METRES_PER_UNIT[unit]) for name, unit in units.items() if unit in METRES_PER_UNIT}
 
 
 def _is_microphone(row: Row, columns: Columns) -> bool:

@@ -1,12 +1,15 @@
 """Which audio files of a recording without a manifest belong to which node."""
 
+import glob
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from noctule.cage.array import Array, Node
 from noctule.errors import InputError
 from noctule.recording.audio_file import SUFFIXES, open_audio, real_rate_hz
 from noctule.recording.streams import Piece, Stream
+from noctule.results import Notice
 
 LENGTH_TOLERANCE = 0.01  # mono files of one recorder may end a buffer apart; more, and they are not one take
 
@@ -26,6 +29,15 @@ def bare_streams(path: Path, array: Array | None, time_expansion: float | None) 
         cause = f"there is no file for node {', '.join(missing)}; the folder holds {held}"
         raise InputError(path, cause, f"Add {missing[0]}.wav, or correct the array file")
     return tuple(_stream(node.name, _by_channel(node, found[node.name]), time_expansion) for node in array.nodes)
+
+
+def unread_segments(path: Path, streams: tuple[Stream, ...]) -> Iterator[Notice]:
+    """A capture that has lost its manifest: nothing says where its further segments belong."""
+    read = {piece.file.path for stream in streams for piece in stream.pieces}
+    for stream in streams:
+        later = [file.name for file in sorted(path.glob(f"{glob.escape(stream.node)}.[0-9]*.wav")) if file not in read]
+        if later:
+            yield Notice(stream.node, "gap", f"without a manifest, {', '.join(later)} cannot be placed and is not read")
 
 
 def _audio_in(folder: Path) -> list[Path]:

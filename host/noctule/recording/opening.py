@@ -7,7 +7,7 @@ from pathlib import Path
 from noctule.cage.array import Array, Node, Volume
 from noctule.cage.array_file import load_array, overridden, parse_array
 from noctule.errors import InputError
-from noctule.recording.bare_files import bare_streams
+from noctule.recording.bare_files import bare_streams, unread_segments
 from noctule.recording.captures import capture_streams, manifest_of
 from noctule.recording.streams import Recording, Stream
 
@@ -41,7 +41,8 @@ def open_recording(path: str | Path, array: Array | None = None, *, time_expansi
     """Open one file, a folder of files, or a capture. Without an array, each bare file is a node of its name."""
     path = _existing(path)
     if (manifest := manifest_of(path)) is None:
-        recording = Recording(path, bare_streams(path, array, time_expansion))
+        streams = bare_streams(path, array, time_expansion)
+        recording = Recording(path, streams, notices=tuple(unread_segments(path, streams)))
     else:
         recording = Recording(path, capture_streams(path, manifest, array, time_expansion), manifest)
     if array is not None:

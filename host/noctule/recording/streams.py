@@ -1,6 +1,6 @@
 """A recording's streams, and reading them across segments and gaps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +14,26 @@ from noctule.cage.air import AIR_RANGES, Air
 from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.recording.audio_file import AudioFile
+from noctule.results import Notice
 
 if TYPE_CHECKING:
     from noctule.capture.manifest import Manifest
 
 BLOCK_FRAMES = 1 << 16
 SENSOR_SD_C = 0.5  # of a weather sensor, with the differences across a cage
+
+
+def measured_air(air: Air, readings: Mapping[str, float | None]) -> Air:
+    """The air with a sensor's readings put in, unless it states the speed of sound."""
+    usable = _plausible(readings) if air.speed_of_sound_m_s is None else {}
+    if "temperature_c" in usable:
+        usable["temperature_sd_c"] = min(air.temperature_sd_c, SENSOR_SD_C)
+    return replace(air, **usable)
+
+
+def _plausible(readings: Mapping[str, float | None]) -> dict[str, float]:
+    values = ((name, readings.get(name), limits) for name, limits in AIR_RANGES.items())
+    return {name: value for name, value, (low, high) in values if value is not None and low <= value <= high}
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,7 @@ class Recording:
     path: Path
     streams: tuple[Stream, ...]  # by node, in the array's order, and then in the order of time
     manifest: "Manifest | None" = None
+    notices: tuple[Notice, ...] = ()
 
     @property
     def files(self) -> list[Path]:
@@ -106,15 +121,11 @@ class Recording:
 
     def air_at(self, array: Array, time_s: float) -> Air:
         """The array's air with the capture's weather readings put in, unless the array states the speed of sound."""
-        if array.air.speed_of_sound_m_s is not None or not self._weather:
-            return array.air
         readings = {
             name: float(np.median([np.interp(time_s, times_s, values) for times_s, values in sensors]))
             for name, sensors in self._weather.items()
         }
-        if "temperature_c" in readings:
-            readings["temperature_sd_c"] = min(array.air.temperature_sd_c, SENSOR_SD_C)
-        return replace(array.air, **readings)
+        return measured_air(array.air, readings)
 
     @cached_property
     def _weather(self) -> dict[str, list[NDArray[Any]]]:
@@ -123,9 +134,7 @@ class Recording:
             return {}
         series: dict[str, dict[str, list[tuple[float, float]]]] = {}
         for record in self.manifest.weather:
-            for name, (low, high) in AIR_RANGES.items():
-                if (value := getattr(record, name)) is not None and low <= value <= high:
-                    series.setdefault(name, {}).setdefault(record.source, []).append(
-                        (self.manifest.time_s(record.utc), value)
-                    )
+            time_s = self.manifest.time_s(record.utc)
+            for name, value in _plausible(dict(record)).items():
+                series.setdefault(name, {}).setdefault(record.source, []).append((time_s, value))
         return {name: [np.array(sorted(points)).T for points in sensors.values()] for name, sensors in series.items()}
