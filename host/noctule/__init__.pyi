@@ -16,14 +16,19 @@ from .console.demonstration import demo as demo
 from .console.running import serve as serve
 from .console.running import view as view
 from .errors import InputError as InputError
+from .exporting.folder import export as export
+from .imaging.calls import image_calls as image_calls
 from .imaging.spectra import bgg as bgg
 from .mocap.comparison import compare as compare
 from .mocap.node_poses import poses as poses
 from .mocap.qualisys import read_qualisys as read_qualisys
 from .network.discovery import discover as discover
 from .network.pairing import pair as pair
+from .pipeline.method import Method as Method
+from .pipeline.offline import locate as locate
 from .playback import replay as replay
 from .recording import open_recording as open_recording
+from .reporting.page import report as report
 from .results import Bearing as Bearing
 from .results import Call as Call
 from .results import Unplaced as Unplaced
@@ -31,7 +36,3 @@ from .sensors import open_weather as open_weather
 from .simulation import simulate as simulate
 from .sync_output import sync_source as sync_source
 from .video.aligning import align_video as align_video
-from .pipeline.method import Method as Method
-from .pipeline.offline import locate as locate
-from .exporting.folder import export as export
-from .reporting.page import report as report

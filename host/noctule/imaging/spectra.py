@@ -1,0 +1,108 @@
+"""Imaging complex pressures: `bgg`, and the checks on what it is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from noctule.cage.array import Volume
+from noctule.errors import InputError
+from noctule.imaging.model import Measurement, adjoint, energy, sources_at
+from noctule.imaging.refinement import position_covariances
+from noctule.imaging.search import find_sources
+from noctule.imaging.settings import PRESETS
+from noctule.types import Complexes, Floats, Progress, no_progress
+
+LEVEL_DISTANCE_M, REFERENCE_PA = 0.1, 20e-6
+MOST_SOURCES, MOST_MICROPHONES = 32, 2048
+LEAST_MICROPHONES = 4  # a source has five real unknowns, and something must be left to measure the noise by
+SEARCHED_FREQUENCIES = 12  # more add time and little else; the levels use all
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """The N sources that were found, strongest first."""
+
+    positions: Floats  # (N, 3) in metres
+    strengths: Complexes  # (N,) q in p = q exp(-ikr) / (4 pi r); its rms where there is more than one snapshot
+    covariances: Floats  # (N, 3, 3) of the positions, in square metres
+    noise_variance: float  # at one microphone, of all that the sources do not explain
+
+    @property
+    def levels_db(self) -> Floats:
+        """(N,) dB SPL at 10 cm, if the pressure was in rms pascals."""
+        return np.asarray(20 * np.log10(np.abs(self.strengths) / (4 * np.pi * LEVEL_DISTANCE_M * REFERENCE_PA)))
+
+
+def bgg(
+    pressure: ArrayLike,
+    microphones: ArrayLike,
+    frequency_hz: ArrayLike,
+    volume: ArrayLike | Volume,
+    speed_of_sound: float = 343.0,
+    max_sources: int = 5,
+    *,
+    preset: str = "default",
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Image:
+    """Find up to `max_sources` point sources between the two corners of `volume`. A seed repeats its result exactly.
+
+    `pressure` is complex, (M,) or (M, snapshots), at `microphones` (M, 3) in metres. For a band, `frequency_hz` is
+    (F,) and `pressure` is (F, M) or (F, M, snapshots); the strengths are then the root of the summed powers.
+    `preset` is "default", or "paper" for the published settings.
+    """
+    frequencies, places = np.asarray(frequency_hz, float), np.asarray(microphones, float)
+    spectra = np.asarray(pressure, complex)
+    _check(spectra, places, frequencies, speed_of_sound, max_sources, preset)
+    spectra = spectra.reshape(frequencies.size, len(places), -1)
+    snapshots, scale = spectra.shape[2], np.abs(spectra).max() or 1.0
+    spectra = spectra / scale
+    if snapshots > len(places):  # the model sees the snapshots only through the sum of their outer products
+        spectra = adjoint(np.linalg.qr(adjoint(spectra), mode="r"))
+    wavenumbers, box = 2 * np.pi * frequencies.ravel() / speed_of_sound, _box(volume)
+
+    powers = energy(spectra).sum(axis=1)
+    parts = np.array_split(np.argsort(wavenumbers), min(SEARCHED_FREQUENCIES, len(powers)))
+    chosen = [part[powers[part].argmax()] for part in parts]
+    searched = Measurement(spectra[chosen], snapshots, places, wavenumbers[chosen], box)
+    # Each source takes five of the 2 M real numbers in a snapshot.
+    sources = find_sources(searched, min(max_sources, (2 * len(places) - 2) // 5), PRESETS[preset], seed, progress)
+    covariances = position_covariances(sources)
+    if len(chosen) < len(powers):
+        sources = sources_at(Measurement(spectra, snapshots, places, wavenumbers, box), sources.positions)
+
+    single = snapshots == frequencies.size == 1
+    strengths = sources.strengths[0, :, 0] if single else np.sqrt(energy(sources.strengths).sum(axis=0) / snapshots)
+    order = np.argsort(-np.abs(strengths))
+    noise = float(sources.noise.sum() * scale**2)
+    return Image(sources.positions[order], scale * strengths[order], covariances[order], noise)
+
+
+def _box(volume: ArrayLike | Volume) -> Volume:
+    corners = np.asarray([volume.min_m, volume.max_m] if isinstance(volume, Volume) else volume, float)
+    if corners.shape != (2, 3) or not np.isfinite(corners).all() or (corners[0] == corners[1]).all():
+        raise InputError("volume", "it is not two different corners", "Give ((x0, y0, z0), (x1, y1, z1)) in metres")
+    return Volume(corners.min(axis=0), corners.max(axis=0))
+
+
+def _check(
+    spectra: Complexes, places: Floats, frequencies: Floats, speed_of_sound: float, max_sources: int, preset: str
+) -> None:
+    if places.ndim != 2 or places.shape[1] != 3 or not LEAST_MICROPHONES <= len(places) <= MOST_MICROPHONES:
+        remedy = f"Give a row of x, y and z for each of {LEAST_MICROPHONES} to {MOST_MICROPHONES} microphones"
+        raise InputError("microphones", f"their shape is {places.shape}", remedy)
+    leading = (*frequencies.shape, len(places))
+    if frequencies.ndim > 1 or leading not in (spectra.shape, spectra.shape[:-1]) or not spectra.size:
+        remedy = f"Give the shape {leading}, with snapshots along one more axis if there are several"
+        raise InputError("pressure", f"its shape is {spectra.shape}", remedy)
+    for name, values in (("pressure", spectra), ("microphones", places)):
+        if not np.isfinite(values).all():
+            raise InputError(name, "some values are not finite", "Leave out the microphones that have none")
+    for name, values in (("frequency_hz", frequencies), ("speed_of_sound", np.asarray(speed_of_sound))):
+        if not (np.isfinite(values) & (values > 0)).all():
+            raise InputError(name, "it is not a positive number", "Give it in SI units")
+    if not 1 <= max_sources <= MOST_SOURCES:
+        raise InputError("max_sources", f"it is {max_sources}", f"Give 1 to {MOST_SOURCES}")
+    if preset not in PRESETS:
+        raise InputError("preset", f"there is none called {preset!r}", f"Choose {' or '.join(PRESETS)}")
