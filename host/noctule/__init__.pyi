@@ -36,3 +36,6 @@ from .sensors import open_weather as open_weather
 from .simulation import simulate as simulate
 from .sync_output import sync_source as sync_source
 from .video.aligning import align_video as align_video
+from .surveying.rounds import survey as survey
+from .planning.forecast import plan as plan
+from .planning.template import init as init

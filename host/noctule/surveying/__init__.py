@@ -1,0 +1,1 @@
+"""The poses of the nodes, from the calls that they heard."""

@@ -1,0 +1,59 @@
+"""The user's frame. Calls fix only the poses among themselves; the tape measure says where the whole stands."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from noctule.cage.array import Node
+from noctule.cage.poses import with_pose
+from noctule.surveying.adjustment import pose_differences
+from noctule.types import Floats
+
+LEAST_SD_M, LEAST_SD_RAD = 1e-4, 1e-4  # a pose that is stated as exact holds the frame, within reason
+KNOCKED_MISFIT = 25.0  # in stated variances: a tripod this far from its pose, and further than most, has half its say
+
+
+@dataclass(frozen=True, eq=False)
+class Framed:
+    nodes: list[Node]
+    position_sd_m: Floats  # (K,) along the worst axis, within the frame
+    angle_sd_deg: Floats  # (K,)
+    frame_sd_m: float  # of the frame itself, at the nodes
+
+
+def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats) -> Framed:
+    """Move the nodes as one body to where they best fit their stated poses, each by its stated error.
+
+    What such a motion explains is taken out of the covariance (6 K, 6 K).
+    """
+    sd = [(max(n.position_sd_m, LEAST_SD_M), max(math.radians(n.angle_sd_deg), LEAST_SD_RAD)) for n in stated]
+    stated_weights, nodes = np.repeat(sd, 3, axis=1) ** -2.0, list(nodes)
+    say = np.ones(len(nodes))
+    for _ in range(30):
+        centre_m = np.mean([node.position_m for node in nodes], axis=0)
+        motions, weights = _rigid_motions(nodes, centre_m), (stated_weights * say[:, None]).ravel()
+        spread = np.linalg.inv(motions.T * weights @ motions)
+        fit = spread @ motions.T * weights
+        shift, turn = (fit @ pose_differences(stated, nodes).ravel()).reshape(2, 3)
+        rotation = Rotation.from_rotvec(turn).as_matrix()
+        nodes = [
+            with_pose(n, rotation @ n.rotation, centre_m + shift + rotation @ (n.position_m - centre_m)) for n in nodes
+        ]
+        misfit = (pose_differences(stated, nodes) ** 2 * stated_weights).mean(axis=1)
+        say = 1 / (1 + (misfit / max(KNOCKED_MISFIT, 2 * float(np.median(misfit)))) ** 2)
+    rest = np.eye(len(fit.T)) - motions @ fit
+    blocks = np.einsum("kikj->kij", (rest @ covariance @ rest.T).reshape(2 * len(nodes), 3, -1, 3))
+    worst = np.sqrt(np.abs(np.linalg.eigvalsh(blocks)[:, -1])).reshape(-1, 2)
+    of_frame = np.einsum("ij,jk,ik->i", motions, spread, motions).reshape(-1, 2, 3)[:, 0]
+    return Framed(nodes, worst[:, 0], np.degrees(worst[:, 1]), math.sqrt(of_frame.mean()))
+
+
+def _rigid_motions(nodes: Sequence[Node], centre_m: Floats) -> Floats:
+    """(6 K, 6): how each pose changes with a shift of the whole, and with a turn about its centre."""
+    motions = np.tile(np.eye(6), (len(nodes), 1, 1))
+    for motion, node in zip(motions, nodes, strict=True):
+        motion[:3, 3:] = np.cross(np.eye(3), node.position_m - centre_m).T
+    return motions.reshape(-1, 6)
