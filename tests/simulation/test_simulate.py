@@ -6,16 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-from click.testing import CliRunner
 
 from noctule import Bearing, Call
 from noctule.cage.array_file import load_array
-from noctule.commands import main
 from noctule.simulation import PRESETS, score, score_bearings, simulate, truth_of
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
+from tests.simulation.terminal import noctule
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -26,11 +21,24 @@ def test_each_preset_is_a_recording_with_an_array_file(name, tmp_path):
         assert soundfile.info(tmp_path / f"{node.name}.wav").duration == pytest.approx(made.scene.seconds)
     assert bool(made.truth.calls) == (name != "empty")
     assert not any(array.volume.distance_outside_m(call.position_m) for call in made.truth.calls)
-    assert name in run("--help").output
+    assert name in noctule("simulate", "--help")
 
 
 def test_the_array_file_is_wrong_by_what_it_states(tmp_path):
-    run("--out", tmp_path, "--nodes", 64, "--seconds", 0, "--survey-error", 0.02, 3, "--temperature-error", 4)
+    noctule(
+        "simulate",
+        "--out",
+        tmp_path,
+        "--nodes",
+        64,
+        "--seconds",
+        0,
+        "--survey-error",
+        0.02,
+        3,
+        "--temperature-error",
+        4,
+    )
     stated, true = load_array(tmp_path / "array.toml"), load_array(tmp_path / "truth/array.toml")
     pairs = list(zip(stated.nodes, true.nodes, strict=True))
     assert np.std([a.position_m - b.position_m for a, b in pairs]) == pytest.approx(0.02, rel=0.2)
@@ -40,7 +48,7 @@ def test_the_array_file_is_wrong_by_what_it_states(tmp_path):
 
 
 def test_one_recorder_gets_a_microphone_table(tmp_path):
-    assert "calls in 1 s" in run("sound-card", "--out", tmp_path, "--seconds", 1).output
+    assert "calls in 1 s" in noctule("simulate", "sound-card", "--out", tmp_path, "--seconds", 1)
     (node,) = load_array(tmp_path / "microphones.csv").nodes
     assert node.microphones_m == pytest.approx(PRESETS["sound-card"].array.nodes[0].microphones_m)
     with (tmp_path / "truth/calls.csv").open() as file:
@@ -49,10 +57,12 @@ def test_one_recorder_gets_a_microphone_table(tmp_path):
 
 def test_refusals_name_the_cause_and_change_nothing(tmp_path):
     (tmp_path / "node01.wav").write_text("a night's work")
-    assert "never overwritten" in run("--out", tmp_path).output
+    assert "never overwritten" in noctule("simulate", "--out", tmp_path, fails=True)
     assert (tmp_path / "node01.wav").read_text() == "a night's work"
-    assert "no scene has that name" in run("cagey", "--out", tmp_path / "new").output
-    assert "GB are free" in run("--out", tmp_path / "new", "--seconds", 86400, "--nodes", 64, "--rate", 1e6).output
+    assert "no scene has that name" in noctule("simulate", "cagey", "--out", tmp_path / "new", fails=True)
+    assert "GB are free" in noctule(
+        "simulate", "--out", tmp_path / "new", "--seconds", 86400, "--nodes", 64, "--rate", 1e6, fails=True
+    )
 
 
 def test_a_buzz_has_190_calls_a_second():

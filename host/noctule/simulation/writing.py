@@ -20,6 +20,7 @@ from noctule.simulation.scene import Scene
 from noctule.simulation.truth import Truth, truth_of
 from noctule.types import Floats, Progress, no_progress
 
+MOCAP_RATE_HZ = 100
 WAV_LIMIT_BYTES = 2**32 - 2**16  # a longer file is RF64
 
 
@@ -123,6 +124,17 @@ def _write_truth(truth: Truth, folder: Path) -> None:
     instants_s = np.arange(0, truth.scene.seconds, 0.5)
     in_files_s = np.column_stack([crystal.frame(instants_s) / crystal.rate_hz for crystal in crystals.values()])
     _write_numbers(folder / "clocks.csv", ",".join(crystals), in_files_s)
+    _write_flight(truth, folder / "flight.tsv")
+
+
+def _write_flight(truth: Truth, path: Path) -> None:
+    """The animals' paths as a Qualisys system would export them."""
+    time_s = np.arange(0, truth.scene.seconds, 1 / MOCAP_RATE_HZ)
+    paths_mm = [1000 * truth.position_m(animal, time_s) for animal in range(len(truth.scene.callers))]
+    names = "".join(f"\tanimal{animal + 1}" for animal in range(len(paths_mm)))
+    header = f"NO_OF_FRAMES\t{len(time_s)}\nFREQUENCY\t{MOCAP_RATE_HZ}\nDATA_INCLUDED\t3D\nMARKER_NAMES{names}"
+    if paths_mm:
+        np.savetxt(path, np.hstack(paths_mm), "%.3f", "\t", header=header, comments="")
 
 
 def _write_numbers(path: Path, header: str, rows: Floats) -> None:

@@ -1,0 +1,1 @@
+"""Motion capture: node poses and reference paths from Qualisys."""
