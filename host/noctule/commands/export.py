@@ -1,0 +1,35 @@
+"""`noctule export`."""
+
+from typing import Any
+
+import click
+
+from noctule.commands._selection import source_options
+from noctule.commands._shared import PATH, out_option, progress_bar, time_expansion_option
+
+
+@click.command()
+@out_option("export", "Folder for the files.")
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(["raven", "audacity", "wav", "clips"], case_sensitive=False),
+    multiple=True,
+    help="May be repeated.  [default: all]",
+)
+@click.option("--recording", type=PATH, help="The table's recording.  [default: where `locate` found it]")
+@click.option("--label", help="Text for each call.  [default: a capture's animal, trial and condition]")
+@source_options
+@time_expansion_option
+def command(**options: Any) -> None:
+    """Write calls and sound for other programs.
+
+    SOURCE is a table from `noctule locate`, or a recording. Out come one aligned multichannel WAV file, a Raven
+    selection table and Audacity labels for it, and a clip of each call with GUANO metadata.
+    """
+    from noctule.exporting.folder import export
+
+    with progress_bar("Exporting") as progress:
+        paths = export(**options, progress=progress)
+    for path in paths:
+        click.echo(f"Wrote {path}")

@@ -1,0 +1,24 @@
+"""`noctule report`."""
+
+from typing import Any
+
+import click
+
+from noctule.commands._selection import source_options
+from noctule.commands._shared import out_option, progress_bar
+
+
+@click.command()
+@out_option("report.html", "The page. Its figures go into a folder beside it.")
+@click.option("--title", help="The page's heading.  [default: the recording's name]")
+@source_options
+def command(**options: Any) -> None:
+    """Write one self-contained page about a flight, and figures for print.
+
+    SOURCE is a table from `noctule locate`, or a capture that holds one. Each figure also comes as PNG, SVG and PDF.
+    """
+    from noctule.reporting.page import report
+
+    with progress_bar("Drawing") as progress:
+        page, *figures = report(**options, progress=progress)
+    click.echo(f"Wrote {page}, and {len(figures)} files of figures in {figures[0].parent}.")

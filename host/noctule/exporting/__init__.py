@@ -1,0 +1,1 @@
+"""Results and sound in the formats of other programs."""

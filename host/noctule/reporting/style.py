@@ -1,0 +1,108 @@
+"""How figures look in print."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from noctule.cage.array import Array
+from noctule.files import replacing
+from noctule.types import Floats
+
+PAGE_WIDTH_IN = 7.0  # two columns of a journal
+TRACK_COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+)  # Okabe and Ito's, for colour-blind eyes
+GREY = "#8c8c8c"
+INK = "#222222"
+MOST_NAMED = 16  # more names of nodes would cover each other
+
+SETTINGS: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 0.7,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.4,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 300,
+    "pdf.fonttype": 42,  # text stays text, which journals ask for
+    "svg.fonttype": "none",
+    "svg.hashsalt": "noctule",
+    "text.parse_math": False,  # a name may hold dollar signs
+}
+
+
+@contextmanager
+def print_style() -> Iterator[None]:
+    with matplotlib.rc_context(SETTINGS):
+        yield
+
+
+def save(figure: Figure, *paths: Path) -> None:
+    """In the format that each suffix names."""
+    for path in paths:
+        with replacing(path) as draft:
+            figure.savefig(draft)
+        figure.set_layout_engine("none")  # the first layout serves them all
+
+
+def draw_cage(axes: Axes, array: Array, across: int, up: int) -> None:
+    """The volume and the nodes, with the way they face, seen along the third axis."""
+    plane = [across, up]
+    if volume := array.volume:
+        width, height = (volume.max_m - volume.min_m)[plane]
+        axes.add_patch(Rectangle(tuple(volume.min_m[plane]), width, height, fill=False, color=GREY, linewidth=0.6))
+    for node in array.nodes:
+        places = node.position_m[None] if node.has_face else node.world_microphones_m
+        axes.plot(*places[:, plane].T, "s", color=INK, markersize=3.5, markeredgecolor="white", markeredgewidth=0.4)
+        if node.has_face:
+            arrow = {"arrowstyle": "<|-", "color": INK, "linewidth": 0.6, "shrinkA": 0, "mutation_scale": 6}
+            axes.annotate(
+                "",
+                tuple(places[0, plane]),
+                tuple(16 * node.rotation[plane, 0]),
+                textcoords="offset points",
+                arrowprops=arrow,
+            )
+        names = [node.name] if node.has_face else list(map(str, node.channels))
+        # Seen from the side, they stand behind each other.
+        if up == 1 and len(names) * len(array.nodes) <= MOST_NAMED:
+            below = node.rotation[up, 0] > 0
+            for name, place in zip(names, places, strict=True):
+                offset = (0, -7.5 if below else 6.5)
+                axes.annotate(
+                    name, tuple(place[plane]), offset, textcoords="offset points", ha="center", va="center", size=6
+                )
+    axes.set(xlabel=f"{'xyz'[across]} (m)", ylabel=f"{'xyz'[up]} (m)", aspect="equal")
+
+
+def extent_m(array: Array | None, points: Floats) -> Floats:
+    """(2, 3) corners of a box around the points, the microphones and the volume, with a margin."""
+    parts = [np.reshape(points, (-1, 3))]
+    if array:
+        parts += [node.world_microphones_m for node in array.nodes]
+        parts += [np.array([array.volume.min_m, array.volume.max_m])] if array.volume else []
+    everything = np.vstack(parts) if sum(map(len, parts)) else np.eye(3)
+    low, high = everything.min(axis=0), everything.max(axis=0)
+    longest = max((high - low).max(), 0.1)
+    margin = 0.02 * longest + np.maximum(0.2 * longest - (high - low), 0) / 2
+    return np.array([low - margin, high + margin])
