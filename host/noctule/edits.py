@@ -17,6 +17,7 @@ from noctule.tables import read_findings
 # A new survey moves an emission time by its own error over the speed of sound. This allows for 0.7 m, and is
 # less than half the interval of the fastest buzz.
 SAME_CALL_S = 0.002
+SAME_INSTANT_S = 0.0003  # this close it is the same call wherever it is put, as after a change of origin
 ROUGH_SPEED_OF_SOUND_M_S = 343.0
 REJECTED = "rejected by the operator"
 
@@ -37,14 +38,14 @@ class Emission(_Model):
 
     def index_in(self, calls: Sequence[Call]) -> int | None:
         """Which of the calls, in order of time, this is."""
-
-        def misfit_s(index: int) -> float:
-            apart_m = dist(calls[index].position_m, self.position_m)
-            return abs(calls[index].time_s - self.time_s) + apart_m / ROUGH_SPEED_OF_SOUND_M_S
-
         first = bisect_left(calls, self.time_s - SAME_CALL_S, key=_time_s)
-        end = bisect_right(calls, self.time_s + SAME_CALL_S, key=_time_s)
-        return min(range(first, end), key=misfit_s, default=None)
+        misfits_s = {}
+        for index in range(first, bisect_right(calls, self.time_s + SAME_CALL_S, key=_time_s)):
+            late_s = abs(calls[index].time_s - self.time_s)
+            apart_s = dist(calls[index].position_m, self.position_m) / ROUGH_SPEED_OF_SOUND_M_S
+            if late_s < SAME_INSTANT_S or apart_s < SAME_CALL_S:
+                misfits_s[index] = late_s + apart_s
+        return min(misfits_s, key=misfits_s.__getitem__, default=None)
 
 
 class Edit(_Model):
@@ -121,7 +122,7 @@ def apply_edits(findings: Findings, edits: Sequence[Edit]) -> Findings:
         if (previous_s := now[call.call_id]) != was[call.call_id]:
             kept[index] = replace(call, interval_s=None if previous_s is None else call.time_s - previous_s)
     rejected = [_as_unplaced(call) for call in marked if "rejected" in call.flags]
-    return Findings(kept, sorted([*findings.unplaced, *rejected], key=_time_s), findings.notices)
+    return replace(findings, calls=kept, unplaced=sorted([*findings.unplaced, *rejected], key=_time_s))
 
 
 def read_edited(table: Path) -> Findings:

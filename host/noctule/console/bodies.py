@@ -1,0 +1,50 @@
+"""What requests may hold, and the form of the answers."""
+
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field
+
+from noctule.capture.manifest import Labels
+from noctule.service.feed import as_json
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Start(Body):
+    labels: Labels = Labels()
+
+
+class Trigger(Start):
+    before_s: float | None = Field(None, gt=0, le=86400)
+    after_s: float = Field(0.0, ge=0, le=86400)
+
+
+class Switch(Body):
+    on: bool
+
+
+class Listening(Body):
+    model_config = ConfigDict(extra="ignore")  # the token may stand beside these
+    node: str
+    channel: int
+    heterodyne_hz: float | None = Field(None, gt=0, le=1e6)
+
+
+class Correction(Body):
+    rejected: bool = False
+    track: int | None = Field(None, ge=0, le=10**9)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+async def body(request: web.Request, model: type[Model]) -> Model:
+    return model.model_validate_json(await request.read() or b"{}")
+
+
+def answer(value: object, status: int = 200) -> web.Response:
+    """A string is JSON already."""
+    return web.json_response(text=value if isinstance(value, str) else as_json(value), status=status)

@@ -1,0 +1,53 @@
+"""The part of the API that needs nodes."""
+
+from aiohttp import web
+
+from noctule.capture.manifest import Labels
+from noctule.console.bodies import Listening, Start, Switch, Trigger, answer, body
+from noctule.console.sockets import relay
+from noctule.service.live import LiveService
+from noctule.service.monitor import Tuning
+from noctule.service.scenery import scenery
+
+
+def live_routes(service: LiveService) -> web.RouteTableDef:
+    routes = web.RouteTableDef()
+
+    @routes.get("/api/array")
+    async def array(_request: web.Request) -> web.Response:
+        return answer(scenery(service.array))
+
+    @routes.post("/api/start")
+    async def start(request: web.Request) -> web.Response:
+        return answer(service.start((await body(request, Start)).labels))
+
+    @routes.post("/api/stop")
+    async def stop(_request: web.Request) -> web.Response:
+        return answer(await service.stop())
+
+    @routes.post("/api/trigger")
+    async def trigger(request: web.Request) -> web.Response:
+        asked = await body(request, Trigger)
+        return answer(await service.trigger(asked.labels, asked.before_s, asked.after_s))
+
+    @routes.put("/api/automatic")
+    async def automatic(request: web.Request) -> web.Response:
+        service.set_automatic((await body(request, Switch)).on)
+        return answer(service.status())
+
+    @routes.patch("/api/labels")
+    async def labels(request: web.Request) -> web.Response:
+        service.relabel(await body(request, Labels))
+        return answer(service.status())
+
+    @routes.post("/api/image")
+    async def image(_request: web.Request) -> web.Response:
+        return answer(await service.analyst.image())
+
+    @routes.get("/api/monitor")
+    async def monitor(request: web.Request) -> web.StreamResponse:
+        tuning = Tuning(**Listening.model_validate(dict(request.query)).model_dump())
+        with service.analyst.monitor(tuning) as feed:
+            return await relay(request, feed)
+
+    return routes

@@ -1,0 +1,24 @@
+// Numbers as the page shows them. What is not known is a dash.
+
+export const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
+export const signed = (value, digits) => (value > 0 ? "+" : "") + fixed(value, digits);
+export const scaled = (value, factor, digits = 0) => fixed(value == null ? null : value * factor, digits);
+export const count = (value) => (value == null ? "–" : value.toLocaleString("en").replaceAll(",", "\u202f"));
+
+export function clock(seconds) {
+  const whole = Math.max(0, Math.floor(seconds));
+  const two = (value) => String(value).padStart(2, "0");
+  const hours = Math.floor(whole / 3600);
+  const minutes = Math.floor(whole / 60) % 60;
+  return `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(whole % 60)}`;
+}
+
+export const speed = (call) => (call.velocity_m_s ? Math.hypot(...call.velocity_m_s) : null);
+
+/** The root of the mean squared distance from the truth that a covariance states. */
+export const errorMm = ({ covariance_m2: c }) => 1000 * Math.sqrt(c[0][0] + c[1][1] + c[2][2]);
+
+export function describeSource(source) {
+  const level = source.level_db == null ? "" : `, ${fixed(source.level_db)} dB`;
+  return `◇ ${source.position_m.map((value) => fixed(value, 3)).join(", ")} m ± ${fixed(errorMm(source))} mm${level}`;
+}

@@ -1,0 +1,71 @@
+// Start, stop, trigger and labels. All of it shows the service's state, never the page's own, so two pages agree.
+
+import { request } from "../api.js";
+import { $, isPressed, setFigures, setPressed, setText, toast } from "../dom.js";
+import { clock, count, fixed } from "../format.js";
+import { bindKey } from "../keys.js";
+
+const fields = [...$("labels").elements];
+const buttons = ["start", "stop", "trigger", "automatic"].map($);
+const unsent = new Set();
+let sending = Promise.resolve();
+let held = false;
+
+export function show({ capture, last_capture, automatic, labels }) {
+  showRecording(capture);
+  for (const button of buttons) button.disabled = false;
+  held = capture?.mode === "manual";
+  $("start").hidden = Boolean(capture);
+  $("stop").hidden = !capture;
+  setPressed($("automatic"), automatic);
+  for (const field of fields) {
+    if (field !== document.activeElement && !unsent.has(field)) field.value = labels[field.name] ?? "";
+  }
+  showOutcome(capture ?? last_capture, Boolean(capture));
+}
+
+/** Without the service nobody knows whether it records, and the page must not claim so. */
+export function onLost() {
+  showRecording(null);
+  for (const button of buttons) button.disabled = true;
+}
+
+function showRecording(capture) {
+  document.body.classList.toggle("recording", Boolean(capture));
+  $("recording").hidden = !capture;
+  document.title = capture ? "● Recording · Noctule" : "Noctule";
+  if (capture) setText($("recording-time"), clock(capture.seconds));
+}
+
+function showOutcome(capture, running) {
+  $("outcome").hidden = !capture;
+  if (!capture) return;
+  setText($("outcome-title"), running ? "This capture" : "Last capture");
+  Object.assign($("outcome-link"), { hidden: running, href: `#review/${encodeURIComponent(capture.name)}` });
+  setText($("outcome-reason"), capture.problems.join("; "));
+  setFigures($("outcome-figures"), [
+    ["Length", clock(capture.seconds)],
+    ["Calls heard", count(capture.heard)],
+    ["Placed", count(capture.placed)],
+    ["Frames lost", count(capture.frames_lost), "", capture.frames_lost > 0],
+  ]);
+}
+
+/** Waits for the labels that were typed just before, so that the capture gets them. */
+function send(method, path, body) {
+  const sent = sending.then(() => request(method, path, body));
+  if (path === "labels") sending = sent.catch(() => {});
+  return sent;
+}
+
+for (const action of ["start", "stop"]) $(action).onclick = () => send("POST", action);
+bindKey("s", document.body, () => held || send("POST", "start")); // takes over from a capture that would end by itself
+$("trigger").onclick = async () => {
+  const { state, seconds } = await send("POST", "trigger");
+  toast(state === "finished" ? `Kept the last ${fixed(seconds)} s.` : "Still fetching the last seconds.");
+};
+$("automatic").onclick = () => send("PUT", "automatic", { on: !isPressed($("automatic")) });
+$("labels").oninput = async ({ target: field }) => {
+  unsent.add(field);
+  await send("PATCH", "labels", { [field.name]: field.value }).finally(() => unsent.delete(field));
+};

@@ -1,0 +1,126 @@
+// The review part: the list of captures, and the flight of the one that is open.
+
+import { request } from "../api.js";
+import { isRejected } from "../cage/flight.js";
+import { Stage } from "../cage/stage.js";
+import { $, element, setText } from "../dom.js";
+import { clock, count } from "../format.js";
+import * as inspector from "./inspector.js";
+import { Timeline } from "./timeline.js";
+
+const AROUND_S = 8; // of a long flight, the cage shows this much on either side of the playhead
+const POLL_MS = 500;
+
+let inSight = false;
+let wanted; // the name in the address
+let name; // the capture that is open
+let flight = null;
+let selected = null;
+let sources = [];
+let pollTimer;
+let lastCapture;
+
+const timeline = new Timeline(() => stage.redraw());
+const stage = new Stage($("review-cage"), scene, select);
+const pathOf = (capture) => `captures/${encodeURIComponent(capture)}`;
+
+function scene() {
+  const nowS = timeline.advance();
+  const calls = flight?.calls.filter((call) => Math.abs(call.time_s - nowS) < AROUND_S) ?? [];
+  return { calls, age: (call) => nowS - call.time_s, whole: true, selected, sources, moving: timeline.playing };
+}
+
+export function setInSight(seen, capture) {
+  [inSight, wanted] = [seen, capture];
+  if (seen) return refresh();
+  timeline.pause();
+}
+
+export function onMessage(message) {
+  if (message.type === "edited" && message.capture === name) return load();
+  const finished = message.type === "status" && JSON.stringify(message.last_capture);
+  if (!finished || finished === lastCapture) return;
+  lastCapture = finished;
+  if (inSight) refresh();
+}
+
+async function refresh() {
+  const { captures } = await request("GET", "captures");
+  const next = wanted ?? name ?? captures[0]?.name;
+  $("captures").replaceChildren(...captures.map((capture) => listItem(capture, capture.name === next)));
+  if (next === undefined) return setText($("flight-state"), "No captures yet.");
+  if (next !== name) {
+    name = next;
+    show(null);
+  }
+  await load();
+}
+
+function listItem(capture, current) {
+  const labels = Object.values(capture.labels).filter(Boolean).join(" · ");
+  const facts = [capture.seconds != null && clock(capture.seconds), capture.frames_lost > 0 && `${count(capture.frames_lost)} frames lost`];
+  const link = element("a", { href: `#review/${encodeURIComponent(capture.name)}`, ariaCurrent: String(current) });
+  link.append(element("b", {}, capture.name), element("small", {}, [...facts, labels].filter(Boolean).join(" · ")));
+  return element("li", {}, link);
+}
+
+async function load() {
+  clearTimeout(pollTimer);
+  const asked = name;
+  const answer = await request("GET", pathOf(asked)).catch((error) => ({ error: error.message }));
+  if (asked !== name) return;
+  if (answer.calls) return show(answer);
+  setText($("flight-state"), answer.error ?? `Placing the calls: ${Math.round(100 * answer.progress)} %`);
+  if (!answer.error && inSight) pollTimer = setTimeout(load, POLL_MS);
+}
+
+function show(loaded) {
+  const same = Boolean(loaded && flight);
+  flight = loaded;
+  setText($("flight-name"), name);
+  setText($("flight-state"), flight?.calls.length === 0 ? "No call was placed." : "");
+  setText($("flight-summary"), flight ? summary(flight) : "");
+  const link = (table) => element("a", { href: `api/${pathOf(name)}/tables/${table}`, download: "" }, `↓ ${table}`);
+  $("downloads").replaceChildren(...(flight?.tables ?? []).map(link));
+  $("remarks").replaceChildren(...(flight ? remarks(flight) : []).map((text) => element("li", {}, text)));
+  stage.setArray(flight?.array);
+  timeline.setFlight(flight, same);
+  const again = same && selected && flight.calls.find((call) => call.time_s === selected.time_s);
+  if (again) inspector.describe(Object.assign(selected, again), flight);
+  else select(null);
+}
+
+function summary({ calls, unplaced }) {
+  const kept = calls.filter((call) => !isRejected(call));
+  const tracks = new Set(kept.map((call) => call.track).filter((track) => track != null)).size;
+  const rejected = calls.length - kept.length;
+  const parts = [`${count(calls.length + unplaced.length)} calls heard`, `${count(kept.length)} placed`, rejected && `${rejected} rejected`];
+  return [...parts, `${tracks} ${tracks === 1 ? "track" : "tracks"}`].filter(Boolean).join(" · ");
+}
+
+function remarks({ notices, unplaced }) {
+  const reasons = [...Map.groupBy(unplaced, (call) => call.reason)].map(([reason, calls]) => `${count(calls.length)} not placed: ${reason}`);
+  return [...reasons, ...notices.map(({ node, text }) => `${node}: ${text}`)];
+}
+
+function select(call) {
+  [selected, sources] = [call && { ...call }, []];
+  if (call) timeline.seek(call.time_s);
+  inspector.open(selected, flight, pathOf(name), (found = sources) => {
+    sources = found;
+    stage.redraw();
+  });
+  stage.redraw();
+}
+
+function step(by) {
+  if (!flight) return;
+  const nowS = timeline.advance();
+  const index = selected?.time_s === nowS ? flight.calls.findIndex((call) => call.call_id === selected.call_id) : -1;
+  const nearest = by > 0 ? flight.calls.find((call) => call.time_s >= nowS) : flight.calls.findLast((call) => call.time_s <= nowS);
+  const call = index < 0 ? nearest : flight.calls[index + by];
+  if (call) select(call);
+}
+
+$("previous").onclick = () => step(-1);
+$("next").onclick = () => step(1);

@@ -1,0 +1,74 @@
+"""The part of the API that reads recordings."""
+
+from collections.abc import Callable
+from typing import Any
+
+from aiohttp import web
+
+from noctule.console.bodies import Correction, answer, body
+from noctule.errors import InputError
+from noctule.service import review
+from noctule.service.library import Subject
+from noctule.service.service import Service
+
+CAPTURE = "/api/captures/{name:[^/]+}"
+CALL = CAPTURE + r"/calls/{call_id:\d{1,12}}"
+
+
+def review_routes(service: Service) -> web.RouteTableDef:
+    routes, library = web.RouteTableDef(), service.library
+
+    def subject_of(request: web.Request) -> Subject:
+        name = request.match_info["name"]
+        if (subject := library.subject(name)) is None:
+            raise web.HTTPNotFound(reason="There is no such capture")
+        if service.is_recording(subject.recording):
+            raise InputError(name, "it is still being recorded", "Stop it first")
+        return subject
+
+    async def on_call(request: web.Request, job: Callable[..., Any], *arguments: Any) -> Any:
+        return await library.review(job, subject_of(request), int(request.match_info["call_id"]), *arguments)
+
+    @routes.get("/api/captures")
+    async def captures(_request: web.Request) -> web.Response:
+        return answer({"captures": library.entries()})
+
+    @routes.get(CAPTURE)
+    async def flight(request: web.Request) -> web.Response:
+        subject = subject_of(request)
+        if (progress := library.progress(subject)) is not None:
+            return answer({"progress": progress}, status=202)
+        return answer(await library.review(review.flight, subject))
+
+    @routes.get(CAPTURE + "/tables/{table}")
+    async def table(request: web.Request) -> web.Response:
+        if (name := request.match_info["table"]) not in review.TABLES:
+            raise web.HTTPNotFound(reason="There is no such table")
+        data = await library.review(review.table, subject_of(request), name)
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return web.Response(body=data, content_type="text/csv", charset="utf-8", headers=headers)
+
+    @routes.get(CALL)
+    async def call(request: web.Request) -> web.Response:
+        return answer(await on_call(request, review.hearings))
+
+    @routes.get(CALL + "/posterior")
+    async def posterior(request: web.Request) -> web.Response:
+        return answer(await on_call(request, review.posterior))
+
+    @routes.get(CALL + "/sound.wav")
+    async def sound(request: web.Request) -> web.Response:
+        return web.Response(body=await on_call(request, review.sound), content_type="audio/wav")
+
+    @routes.post(CALL + "/image")
+    async def image(request: web.Request) -> web.Response:
+        return answer(await on_call(request, review.image))
+
+    @routes.put(CALL + "/edit")
+    async def edit(request: web.Request) -> web.Response:
+        asked = await body(request, Correction)
+        await on_call(request, review.edit, asked.rejected, asked.track)
+        service.feed.publish({"type": "edited", "capture": request.match_info["name"]})
+        return answer(asked)
+
+    return routes

@@ -1,0 +1,1 @@
+"""What runs behind the console: recording, analysis in a process of its own, and the review of captures."""

@@ -1,0 +1,27 @@
+"""The array as a viewer draws it. Addresses and keys stay out."""
+
+import numpy as np
+
+from noctule.cage.array import Array, Volume
+from noctule.types import Floats
+
+MARGIN_M = 0.5
+
+
+def scenery(array: Array, positions_m: list[Floats] | None = None) -> dict[str, object]:
+    """Where the array states no volume, a box around its microphones and the positions stands in."""
+    points = np.vstack([*(node.world_microphones_m for node in array.nodes), *(positions_m or [])])
+    nodes = [
+        {
+            "name": node.name,
+            "position_m": node.position_m,
+            "axes": node.rotation.T,
+            "has_face": node.has_face,
+            "centre_m": node.world_microphones_m.mean(axis=0),
+            "channels": node.channels,
+            "microphones_m": node.world_microphones_m,
+        }
+        for node in array.nodes
+    ]
+    volume = array.volume or Volume(points.min(axis=0) - MARGIN_M, points.max(axis=0) + MARGIN_M)
+    return {"volume": volume, "nodes": nodes}

@@ -1,0 +1,31 @@
+import time
+
+import numpy as np
+
+from noctule.alignment.curve import lone_clock
+from noctule.blocks import Block
+from noctule.service.pacing import LEAD_S, SILENT_S, Pacer
+
+
+class LateStart:
+    """The file of node `b` began 3 s after that of `a`. Node `c` has no clock."""
+
+    def clock(self, node, _stream):
+        return {"a": lone_clock(1000, 0.0), "b": lone_clock(1000, 3.0)}.get(node)
+
+
+def blocks(nodes, first_s, end_s):
+    return [
+        Block(node, 0, at, np.zeros((10, 1)), 1000) for node in nodes for at in range(1000 * first_s, 1000 * end_s, 10)
+    ]
+
+
+def test_a_node_that_is_ahead_waits_until_the_other_falls_silent():
+    pacer = Pacer(LateStart())
+    released = pacer.release(blocks("abc", 0, 5))
+    times_s = [LateStart().clock(block.node, 0).time_s(block.end) for block in released if block.node != "c"]
+    assert times_s == sorted(times_s) and 5 <= times_s[-1] <= 5 + LEAD_S
+    time.sleep(SILENT_S)
+    released += pacer.release(blocks("b", 5, 6))
+    for node, seconds in (("a", 5), ("b", 6), ("c", 5)):
+        assert [block.first for block in released if block.node == node] == list(range(0, 1000 * seconds, 10))
