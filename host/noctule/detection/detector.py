@@ -57,16 +57,14 @@ class Detector:
 
     def _ended(self, ratio: Floats, last: bool) -> list[Sound]:
         rows, since = len(ratio), max(0, self._open - HISTORY_ROWS)
-        cells = np.zeros(ratio.shape, bool)
-        cells[since:] = sounds.onsets(ratio[since:])
-        patches = [patch for patch in sounds.patches(ratio, cells) if patch.row >= self._open]
+        patches = [patch for patch in sounds.patches(ratio[since:], since) if patch.row >= self._open]
         outlines = sounds.outlines(ratio, patches, self._free)
         # A sound that goes on holds back all that overlap it, so that it meets its harmonics.
         frontier = rows
         for outline in reversed(outlines):
             if not last and outline.end + RISE_ROWS > frontier and rows - outline.row < LONGEST_ROWS:
                 frontier = min(frontier, max(outline.row, self._open))
-        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.patch.total >= sounds.SOUND_RATIO]
+        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.patch.prominence >= sounds.SOUND_RATIO]
         self._open = frontier
         self._free = max([self._free] + [outline.end for outline in ended if outline.closed])
         return [Sound(self.scale, self._origin, o, self._power[o.row : o.end]) for o in self._principal(ended)]

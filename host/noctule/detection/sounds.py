@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from noctule.detection.spectrogram import Scale
-from noctule.types import Booleans, Floats
+from noctule.types import Floats
 
 CELL_RATIO = 9.0  # over the noise floor; noise passes it in one cell of 8,000
 SOUND_RATIO = 90.0  # summed over a sound's cells; noise all but never passes it
@@ -18,12 +18,18 @@ LEAKAGE = 10**-3.5  # the window leaks this share of a row's strongest cell into
 RISE_DB = 6.0
 RISE_ROWS = 3
 DECAY_DB_PER_ROW = 1.0
+NOISE_HELD_DB = 3.0  # noise alone holds the peak about this high
 
 TONE_ROWS = 18  # a ridge that stays level for longer than this (4 ms for bats) is a tone
-TONE_FADE = 0.01  # an echo that beats with a tone takes it down to this share for a moment
+TONE_FADE = 0.01  # of its peak power, where the flat end of a sweep is over
+DEEPEST_FADE = 1e-3  # an echo that beats with a long tone takes it down to this,
+FADE_ROWS = 12  # and further still for this long
 TONE_BINS = 3  # half the width of a loud tone
 SWEEP_BINS = 2.5  # the least change of frequency that makes a sweep
+NOTCH_BINS = 5  # the widest gap in a sweep that is bridged
 LONGEST_ROWS = 600  # 135 ms for bats
+
+_TOUCHING = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +40,26 @@ class Patch:
     bin: int
     ratio: Floats  # (rows, bins) power over the noise floor; zero outside the patch
     total: float
+    prominence: float  # its total over the reverberation that it stands in
 
     @property
     def end(self) -> int:
         return self.row + len(self.ratio)
 
+    @property
+    def top(self) -> int:
+        """The bin above its highest."""
+        return self.bin + int(self.ratio.shape[1])
+
     @cached_property
     def ridge(self) -> list[int]:
         """The strongest bin of each row."""
         return list((self.bin + self.ratio.argmax(axis=1)).tolist())
+
+    @property
+    def falls(self) -> bool:
+        """A constant-frequency call does not begin so."""
+        return self.ridge[0] - self.ridge[-1] >= SWEEP_BINS
 
     @cached_property
     def sweep_bins(self) -> int:
@@ -120,32 +137,71 @@ class Sound:
         """The patch's frequencies, the seconds after `frame` at which the sound passes each, and their weights."""
         patch = self.outline.patch
         weight = patch.ratio.sum(axis=0)
-        rows = (np.arange(len(patch.ratio)) - (len(patch.ratio) - 1) / 2) @ patch.ratio / weight
-        return self.scale.frequency_hz[patch.bin : patch.bin + len(weight)], rows * self.scale.hop_s, weight
+        filled = weight > 0
+        rows = ((np.arange(len(patch.ratio)) - (len(patch.ratio) - 1) / 2) @ patch.ratio)[filled] / weight[filled]
+        return self.scale.frequency_hz[patch.bin : patch.top][filled], rows * self.scale.hop_s, weight[filled]
 
 
-def onsets(ratio: Floats) -> Booleans:
-    """The cells that stand above the noise, and rise above what came before. The first RISE_ROWS rows have none."""
+def patches(ratio: Floats, first_row: int) -> list[Patch]:
+    """The cells that rise above the noise and above what came before, grouped, in the order of their first rows.
+
+    A faint patch that touches the last row is kept: it may yet grow. `ratio` begins at the row `first_row`.
+    """
     level_db = np.float32(10) * np.log10(np.maximum(ratio, np.float32(1)))
     ramp = np.float32(DECAY_DB_PER_ROW) * np.arange(len(ratio), dtype=np.float32)[:, None]
     held_db = np.maximum.accumulate(level_db + ramp, axis=0) - ramp
-    found = ratio > CELL_RATIO
-    found[:RISE_ROWS] = False
-    found[RISE_ROWS:] &= level_db[RISE_ROWS:] > held_db[:-RISE_ROWS] + np.float32(RISE_DB)
-    rows = np.flatnonzero(found.any(axis=1))
-    found[rows] &= ratio[rows] > LEAKAGE * ratio[rows].max(axis=1, keepdims=True)
-    return np.asarray(found)
-
-
-def patches(ratio: Floats, cells: Booleans) -> list[Patch]:
-    """In the order of their first rows. A faint one that touches the last row is kept: it may yet grow."""
-    labels, _ = ndimage.label(cells, np.ones((3, 3), bool))
+    cells = ratio > CELL_RATIO
+    cells[:RISE_ROWS] = False
+    cells[RISE_ROWS:] &= level_db[RISE_ROWS:] > held_db[:-RISE_ROWS] + np.float32(RISE_DB)
+    rows = np.flatnonzero(cells.any(axis=1))
+    cells[rows] &= ratio[rows] > LEAKAGE * ratio[rows].max(axis=1, keepdims=True)
+    labels, _ = ndimage.label(cells, _TOUCHING)
     totals = np.bincount(labels[cells], ratio[cells]).tolist()
-    return [
-        Patch(box[0].start, box[1].start, ratio[box] * (labels[box] == label), totals[label])
-        for label, box in enumerate(ndimage.find_objects(labels), start=1)
-        if totals[label] >= SOUND_RATIO or box[0].stop == len(ratio)
-    ]
+    found = []
+    for label, (rows, bins) in enumerate(ndimage.find_objects(labels), start=1):
+        if totals[label] >= SOUND_RATIO / 2 or rows.stop == len(ratio):
+            own = ratio[rows, bins] * (labels[rows, bins] == label)
+            ringing_db = np.maximum(held_db[rows.start - RISE_ROWS, bins] - NOISE_HELD_DB, 0)
+            prominence = float(own.sum(axis=0) @ 10 ** (-ringing_db / 10))
+            found.append(Patch(first_row + rows.start, bins.start, own, totals[label], prominence))
+    return [each for each in _mended(found) if each.prominence >= SOUND_RATIO or each.end - first_row == len(ratio)]
+
+
+def _mended(found: list[Patch]) -> list[Patch]:
+    """Join the pieces of a falling sweep that notches in its spectrum have broken."""
+    whole: list[Patch] = []
+    for patch in found:
+        for index in range(max(0, len(whole) - 4), len(whole)):
+            if _goes_on(whole[index], patch):
+                whole[index] = _joined(whole[index], patch)
+                break
+        else:
+            whole.append(patch)
+    return whole
+
+
+def _goes_on(upper: Patch, lower: Patch) -> bool:
+    if not (-1 <= upper.bin - lower.top <= NOTCH_BINS and lower.row <= upper.end + 2 * NOTCH_BINS):
+        return False
+    longer = max(upper, lower, key=lambda patch: patch.ratio.shape[1])
+    if not longer.falls:
+        return False
+    rows_per_bin = (len(longer.ratio) - 1) / (longer.ridge[0] - longer.ridge[-1])
+    expected = rows_per_bin * (upper.ridge[-1] - lower.ridge[0])
+    return abs(lower.row - upper.end + 1 - expected) <= 1.5 + 0.5 * expected
+
+
+def _joined(upper: Patch, lower: Patch) -> Patch:
+    """The rows between the two get a faint cell each, so that the ridge runs through."""
+    ratio = np.zeros((max(upper.end, lower.end) - upper.row, upper.top - lower.bin), np.float32)
+    rows = np.arange(upper.end - 1, lower.row + 1)
+    bins = np.linspace(upper.ridge[-1], lower.ridge[0], len(rows)).round().astype(int)
+    ratio[rows - upper.row, bins - lower.bin] = 1
+    for patch in (upper, lower):
+        ratio[patch.row - upper.row : patch.end - upper.row, patch.bin - lower.bin : patch.top - lower.bin] += (
+            patch.ratio
+        )
+    return Patch(upper.row, lower.bin, ratio, upper.total + lower.total, upper.prominence + lower.prominence)
 
 
 def outlines(ratio: Floats, found: list[Patch], free_from: int) -> list[Outline]:
@@ -158,8 +214,8 @@ def outlines(ratio: Floats, found: list[Patch], free_from: int) -> list[Outline]
             free_from = max([free_from] + [tone.end for tone in tones if tone.closed])
             continue
         peak = float(patch.ratio.max())
-        before = _follow(ratio, range(patch.row - 1, free_from - 1, -1), patch.ridge[0], peak)[::-1]
-        after = _follow(ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak)
+        before = _follow(ratio, range(patch.row - 1, free_from - 1, -1), patch.ridge[0], peak, True)[::-1]
+        after = _follow(ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak, not patch.falls)
         closed = len(before) >= TONE_ROWS and patch.sweep_bins >= SWEEP_BINS
         outline = Outline(patch, before if len(before) >= TONE_ROWS else [], [] if closed else after, closed)
         joined.append(outline)
@@ -209,17 +265,18 @@ def _takes_in(tone: Outline, patch: Patch) -> bool:
     return ends and patch.sweep_bins <= max(tone.patch.sweep_bins, TONE_BINS) + 1
 
 
-def _follow(ratio: Floats, rows: range, at: int, peak: float) -> list[int]:
+def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool) -> list[int]:
     """The bins of a ridge that goes on, nearly level, through those rows."""
     bins: list[int] = []
-    reach = TONE_BINS  # an onset lies on the skirt of a slow ridge
+    reach, held = TONE_BINS, 0  # an onset lies on the skirt of a slow ridge
     for row in rows[:LONGEST_ROWS]:
         cells = ratio[row].tolist()
-        at = max(range(max(at - reach, 0), min(at + reach + 1, len(cells))), key=cells.__getitem__)
-        beside = min(cells[max(at - TONE_BINS, 0)], cells[min(at + TONE_BINS, len(cells) - 1)])
-        peak = max(peak, cells[at])
-        if cells[at] < max(CELL_RATIO, TONE_FADE * peak, CELL_RATIO * beside):
-            break
+        top = max(range(max(at - reach, 0), min(at + reach + 1, len(cells))), key=cells.__getitem__)
+        beside = min(cells[max(top - TONE_BINS, 0)], cells[min(top + TONE_BINS, len(cells) - 1)])
+        peak = max(peak, cells[top])
+        if cells[top] >= max(CELL_RATIO, (DEEPEST_FADE if may_fade else TONE_FADE) * peak, CELL_RATIO * beside):
+            at, held, reach = top, len(bins) + 1, 1
+        elif len(bins) - held >= (min(held, FADE_ROWS) if may_fade else 0):
+            return bins[:held]
         bins.append(at)
-        reach = 1
     return bins

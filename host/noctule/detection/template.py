@@ -8,14 +8,16 @@ import numpy as np
 from scipy import fft
 
 from noctule.detection.clip import fast_length, phasor
-from noctule.detection.sounds import SWEEP_BINS, Sound
+from noctule.detection.sounds import SWEEP_BINS, TONE_ROWS, Sound
 from noctule.types import Booleans, Complexes, Floats
 
 TAU = 2 * np.pi
 MARGIN_ROWS = 2  # of sound around a patch
 LEVELLED = 0.2  # the strongest 14 dB weigh alike: other nodes hear the call with another spectrum
+EDGE = 0.12  # share of the band over which the weight fades where the band cuts a call short
 NEGLIGIBLE = 0.03  # of the greatest weight
-GATES = (7.0, 4.0)  # half widths of the compressed pulse that are kept in turn, in reciprocal bandwidths
+GATES = (12.0, 7.0, 4.0)  # half widths of the compressed pulse that are kept in turn, in reciprocal bandwidths
+FLATTEST = 4.0  # a sweep ends, as a template, where it is so many times slower than in its middle
 NARROWEST = 0.04  # bandwidth over frequency; flight alone shifts a call by half as much
 FOCUSED_SHARE = 0.3  # of the energy; an echo as loud as the call leaves it a half
 
@@ -105,6 +107,9 @@ def own_template(sound: Sound, samples: Floats, noise: Floats, rate_hz: float, p
     kept[:, scale.bins] = spectra[:, scale.bins] * (cells * noise**-0.5)
     used_hz = scale.frequency_hz[cells.any(axis=0)]
     band_hz = (used_hz[0] - scale.bin_hz / 2, used_hz[-1] + scale.bin_hz / 2)
+    tone = max(sound.outline.before[-1:] * (len(sound.outline.before) >= TONE_ROWS), default=None)
+    if tone is not None and sound.outline.patch.falls:
+        band_hz = (band_hz[0], min(band_hz[1], scale.frequency_hz[tone] - scale.bin_hz / 4))
     zero = sound.frame - sound.origin - row * scale.hop
     return template_of(scale.samples(kept), zero, rate_hz, band_hz, phase_only)
 
@@ -131,6 +136,10 @@ def template_of(
         weight, rest = np.minimum(np.abs(pulse) / (0.6 * np.abs(pulse).max()), weight), pulse
     turns = np.angle(rest[1:] * rest[:-1].conj())
     phase += np.concatenate([[0.0], np.cumsum(turns)])
+    if pulse is not None:
+        # Beyond its first notch there is only what the polynomial happened to catch.
+        weight = np.minimum(weight, _falling_outwards(np.where(weight < 0.3, weight, 1), int(weight.argmax())))
+    weight *= np.minimum(1, np.minimum(place := np.linspace(0, 1, len(weight)), 1 - place) / EDGE)
     used = np.flatnonzero(weight >= NEGLIGIBLE * weight.max())
     part = slice(max(0, used[0] - 1), used[-1] + 2)
     is_sweep = pulse is not None
@@ -144,7 +153,7 @@ def _cells(sound: Sound) -> tuple[int, Booleans]:
     row, end = (outline.row, outline.end) if whole else (patch.row, patch.end)
     row, end = row - MARGIN_ROWS, end + MARGIN_ROWS
     cells = np.zeros((end - row, len(sound.scale.frequency_hz)), bool)
-    cells[patch.row - row : patch.end - row, patch.bin : patch.bin + patch.ratio.shape[1]] = patch.ratio > 0
+    cells[patch.row - row : patch.end - row, patch.bin : patch.top] = patch.ratio > 0
     if whole:
         cells[np.arange(outline.row, outline.end) - row, outline.ridge] = True
     # Onsets lie on the leading edge of a ridge.
@@ -168,25 +177,41 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
     terms = int(np.clip(math.sqrt(2 * half_s * bandwidth_hz) / 2.5, 2, 7))
     powers = np.vander((centred_hz[1:] - step_hz / 2) / (2 * spread_hz), terms)
     length = fast_length(2 * count)
-    lag = np.abs(fft.fftfreq(length, step_hz * 1 / bandwidth_hz))  # in reciprocal bandwidths
+    lag = np.abs(fft.fftfreq(length, step_hz / bandwidth_hz))  # in reciprocal bandwidths
     delay_s, pulse, phase = np.zeros(count - 1), spectrum, np.zeros(count)
-    share = 0.0
+    steep = np.ones(count, np.float32)
     for gate in GATES:
         turn = pulse[1:] * pulse[:-1].conj()
         weighted = powers.T * np.abs(turn)
         normal = weighted @ powers
         fit = np.linalg.solve(normal + 1e-9 * normal[-1, -1] * np.eye(terms), weighted @ np.angle(turn))
-        delay_s = np.clip(delay_s - powers @ fit / (TAU * step_hz), -half_s, half_s)
+        delay_s = delay_s - powers @ fit / (TAU * step_hz)
+        if gate == GATES[0]:
+            steep = _steep(delay_s, energy)
+        delay_s = np.clip(delay_s, -half_s, half_s)
         phase[1:] = -TAU * step_hz * np.cumsum(delay_s)
-        compressed = fft.ifft(spectrum * phasor(-phase), length)
+        compressed = fft.ifft(spectrum * steep * phasor(-phase), length)
         shift = _first_pulse(np.abs(compressed))
         delay_s += shift / (length * step_hz)
         phase -= TAU * shift / length * np.arange(count)
         window = np.sin(np.pi / 2 * np.clip(2 - 2 * lag / gate, 0, 1)) ** 2
         pulse = fft.fft(np.roll(compressed, -shift) * window)[:count]
-        share = float(np.vdot(pulse, pulse).real / energy.sum())
     delay_s = np.concatenate([delay_s[:1], (delay_s[1:] + delay_s[:-1]) / 2, delay_s[-1:]])
-    return delay_s, phase, pulse if share >= FOCUSED_SHARE else None
+    is_focused = np.vdot(pulse, pulse).real >= FOCUSED_SHARE * (energy @ steep**2)
+    return delay_s, phase, pulse * steep if is_focused else None
+
+
+def _steep(delay_s: Floats, energy: Floats) -> Floats:
+    """From one where a sweep is steep to zero where it flattens. Echoes overlap that end, and Doppler scrambles it."""
+    slowness = np.abs(np.diff(delay_s, prepend=2 * delay_s[0] - delay_s[1], append=2 * delay_s[-1] - delay_s[-2]))
+    strong = np.sort(slowness[energy > 0.1 * np.sort(energy)[int(0.9 * len(energy))]])
+    kept = np.clip(2 - 2 * slowness / (FLATTEST * strong[len(strong) // 2] + 1e-12), 0, 1).astype(np.float32)
+    return _falling_outwards(kept, int(np.searchsorted(np.cumsum(energy * kept), energy @ kept / 2)))
+
+
+def _falling_outwards(values: Floats, middle: int) -> Floats:
+    below, above = np.minimum.accumulate(values[: middle + 1][::-1])[:0:-1], np.minimum.accumulate(values[middle:])
+    return np.concatenate([below, above])
 
 
 def _first_pulse(envelope: Floats) -> int:

@@ -119,10 +119,11 @@ def measure_arrival(
         sums /= np.sqrt(np.einsum("kf,kf->k", sums, sums))[:, None] + np.float32(1e-12)
         outputs = (spectra * phasor(TAU * zero_s * frequency_hz - phase)) @ sums.T
         shares = sums * weight
+        trusted = (bands @ weight) / (bands.sum(axis=1) * weight.max() + np.float32(1e-12))
         shares /= shares.sum(axis=1, keepdims=True) + np.float32(1e-12)
         band_hz = shares @ frequency_hz
         fit = _fit_phase(
-            outputs.sum(axis=0), len(outputs), band_hz, shares @ (frequency_hz * delay_s), template.is_sweep
+            outputs.sum(axis=0), len(outputs), trusted, band_hz, shares @ (frequency_hz * delay_s), template.is_sweep
         )
         # The fitted stretch is relative to the one already undone, and is held within what flight can cause.
         step = min(max(stretch + fit.stretch, -2 * GREATEST_STRETCH), 2 * GREATEST_STRETCH) - stretch
@@ -138,7 +139,7 @@ def measure_arrival(
     mean_hz = float(fit.weight @ band_hz / fit.weight.sum())
     scatter = np.square((against * each.conj()[:, None]).imag).sum(axis=1) / (np.abs(each) ** 2 + 1e-30)
     noise = np.maximum(trust @ fit.weight / 2, scatter * OVERLAP)
-    metres = speed_m_s / (TAU * mean_hz)
+    metres = speed_m_s / (TAU * max(mean_hz, 1.0))
     paths_m = paths_m - np.angle(each) * metres
     paths_sd_m = np.sqrt(noise / (np.abs(each) ** 2 + 1e-30) * metres**2 + (MISMATCH_SD_S * speed_m_s) ** 2)
     to_centre_s = float(paths_m.mean()) / speed_m_s - cluster.delays_s[0]
@@ -178,13 +179,17 @@ class _PhaseFit:
     snr: float
 
 
-def _fit_phase(beam: Complexes, microphones: int, band_hz: Floats, cycles: Floats, is_sweep: bool) -> _PhaseFit:
+def _fit_phase(
+    beam: Complexes, microphones: int, trusted: Floats, band_hz: Floats, cycles: Floats, is_sweep: bool
+) -> _PhaseFit:
     """Fit a delay and a stretch to the phases of the bands. `cycles` is each band's frequency times its instant.
 
     Only the phase is used: the caller's beam tilts the amplitudes, which would pass for a stretch.
     """
     power = (np.abs(beam) ** 2 / microphones).astype(float)
-    weight = 1 / (0.5 / (power + 1e-9) + PHASE_SD_RAD**2)
+    # Where a band is weak, the node may lie near a null of the beam, across which the phase turns over.
+    trusted = trusted**4 * power / (power.max() + 1e-30)
+    weight = 1 / (0.5 / (power + 1e-9) + PHASE_SD_RAD**2 / (trusted + 1e-9))
     total = weight.sum()
     mean = (beam * (weight / (np.abs(beam) + 1e-30))).sum()
     late = -np.angle(beam * mean.conjugate()) / TAU  # cycles

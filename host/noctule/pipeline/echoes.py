@@ -1,6 +1,7 @@
 """Tells calls from their echoes. An echo is later, weaker and elsewhere; no one of these is enough."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,9 +9,13 @@ import numpy as np
 from noctule.detection.template import Template
 from noctule.pipeline.station import Heard
 from noctule.position.search import Fix
+from noctule.tracking.tracker import FASTEST_M_S
 
 ECHO_ROWS = 1000  # of the spectrogram, for which a call reverberates: 0.22 s for bats
 SHADOW_DB_PER_ROW = 0.03  # slower than any reverberation dies away
+SHADOW_DB = 8.0  # a doubtful sound this far below a call before it is that call's echo
+ECHO_SPANS = 2.5  # distinct echoes come within so many times the time that sound takes to cross the array
+GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
 
 
@@ -24,6 +29,26 @@ class Event:
     reason: str = ""
     direct_s: dict[str, float] = field(default_factory=dict)  # when the seed's middle passed each cluster
     last_s: float = 0.0  # and the last of those that were used
+    is_echo: bool = False  # or a repeat
+    is_given: bool = False  # out, as a call with or without a position
+
+    @property
+    def is_placed(self) -> bool:
+        return self.fix is not None and not self.reason and not self.is_echo
+
+    @property
+    def is_doubtful(self) -> bool:
+        """With few microphones, any echoes fit some position."""
+        return self.fix is None or self.fix.solution.redundancy < 3
+
+    def outranks(self, other: "Event") -> bool:
+        assert self.fix is not None and other.fix is not None
+        return (self.fix.is_firm, self.fix.score) > (other.fix.is_firm, other.fix.score)
+
+    @property
+    def first_s(self) -> float:
+        """When it reached the first cluster."""
+        return min(self.direct_s.values()) + self.heard.onset_s - self.heard.time_s
 
     def passed_s(self, heard: Heard, speed_m_s: float) -> float:
         """How long after this event's direct sound a sound came; where that is not known, the longest it can be."""
@@ -34,13 +59,15 @@ class Event:
             heard.time_s - self.heard.time_s + math.dist(cluster.centre_m, self.heard.ear.cluster.centre_m) / speed_m_s
         )
 
+    def span_at_s(self, heard: Heard) -> tuple[float, float]:
+        """When its direct sound began and ended at another sound's cluster; NaN if that is not known."""
+        shift_s = self.direct_s.get(heard.ear.cluster.name, math.nan) - self.heard.time_s
+        return self.heard.span_s[0] + shift_s, self.heard.span_s[1] + shift_s
+
     def is_during(self, heard: Heard) -> bool:
         """Whether a sound lies within this event's direct sound."""
-        direct_s = self.direct_s.get(heard.ear.cluster.name)
-        if direct_s is None:
-            return False
-        (start_s, end_s), slack_s = self.heard.span_s, 2 * heard.sound.scale.hop_s
-        return start_s - slack_s <= heard.time_s - direct_s + self.heard.time_s <= end_s + slack_s
+        (start_s, end_s), slack_s = self.span_at_s(heard), GAP_ROWS * heard.sound.scale.hop_s
+        return start_s - slack_s <= heard.time_s <= end_s + slack_s
 
     def shadow_db(self, heard: Heard, speed_m_s: float) -> float:
         """How far a sound lies below what this event's reverberation could at most be; negative if before it."""
@@ -60,19 +87,47 @@ class Event:
         return bool(shared @ (apart_s - shared @ apart_s) ** 2 < (ALIKE_ROWS * heard.sound.scale.hop_s) ** 2)
 
 
+def is_echo(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
+    """Whether a fix that lies on no track is owed to another call."""
+    assert event.fix is not None
+    if any(other.is_placed and _is_image(event, other, speed_m_s) for other in others):
+        return True
+    earlier = (other for other in others if other.first_s < event.first_s)
+    return event.is_doubtful and any(other.shadow_db(event.heard, speed_m_s) > SHADOW_DB for other in earlier)
+
+
+def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed_m_s: float) -> bool:
+    """Whether a sound with no position is a part or an echo of another call. Sound crosses the array in `span_s`."""
+    heard = event.heard
+    for other in others:
+        if other is event or not (other.is_given or other.is_placed):
+            continue
+        shadow_db = other.shadow_db(heard, speed_m_s)
+        if other.is_during(heard) or shadow_db > SHADOW_DB:
+            return True
+        if event.fix and other.fix and (is_repeat(event, other, speed_m_s) or _is_image(event, other, speed_m_s)):
+            return True
+        # At a cluster that has had its direct sound, one as loud and alike is the next call of a buzz.
+        could_be = shadow_db > (0 if heard.ear.cluster.name in other.direct_s else -math.inf)
+        if could_be and other.passed_s(heard, speed_m_s) < ECHO_SPANS * span_s and other.sweeps_like(heard):
+            return True
+    return False
+
+
 def is_repeat(one: Event, other: Event, speed_m_s: float) -> bool:
     """Whether two fixes are of the same emission, as when two of its parts were followed up."""
-    assert one.fix is not None and other.fix is not None
-    (start_s, end_s), (other_start_s, other_end_s) = _emission_s(one), _emission_s(other)
-    sd_m = math.hypot(one.fix.solution.sd_m, other.fix.solution.sd_m)
-    near_m = 3 * sd_m + 0.1 + 10 * abs(one.fix.solution.time_s - other.fix.solution.time_s)
-    near_m += 2 * speed_m_s / min(one.template.bandwidth_hz, other.template.bandwidth_hz)
-    slack_s = one.heard.sound.scale.hop_s
-    apart_m = math.dist(one.fix.solution.position_m, other.fix.solution.position_m)
-    return start_s - slack_s <= other_end_s and other_start_s - slack_s <= end_s and apart_m < near_m
+    (start_s, end_s), (other_start_s, other_end_s) = one.span_at_s(one.heard), other.span_at_s(one.heard)
+    hop_s = one.heard.sound.scale.hop_s
+    if not (start_s - GAP_ROWS * hop_s <= other_end_s and other_start_s - GAP_ROWS * hop_s <= end_s):
+        return False
+    # The delays are compared, not the positions, which a small array leaves free along its line of sight.
+    lags_s = [time_s - other.direct_s[name] for name, time_s in one.direct_s.items() if name in other.direct_s]
+    flown_s = 2 * FASTEST_M_S / speed_m_s * (abs(lags_s[0]) + abs(one.template.coupling_s - other.template.coupling_s))
+    blur_s = 2 / min(one.template.bandwidth_hz, other.template.bandwidth_hz)
+    return max(lags_s) - min(lags_s) < hop_s + flown_s + blur_s
 
 
-def is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
+def _is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
     """Whether a fix could be another's mirror image, which sounds with it, or a thing that its sound has reached."""
     assert echo.fix is not None and call.fix is not None
     apart_m = math.dist(echo.fix.solution.position_m, call.fix.solution.position_m)

@@ -13,7 +13,7 @@ from noctule.detection.matched import Peak
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.direction.grid import front_of
-from noctule.pipeline.echoes import ECHO_ROWS, Event
+from noctule.pipeline.echoes import ECHO_ROWS, ECHO_SPANS, Event
 from noctule.pipeline.station import Ear, Heard
 from noctule.position.search import Fix, Search, Setting, listen
 from noctule.results import Reason
@@ -36,7 +36,7 @@ class Finder:
         self.span_s = float(np.linalg.norm(centres_m[:, None] - centres_m, axis=2).max()) / speed_of_sound(array.air)
 
     def add(self, heard: Heard) -> None:
-        insort(self._pending, heard, key=lambda each: each.time_s)
+        insort(self._pending, heard, key=lambda each: each.onset_s)
 
     def advance(
         self, ears: Sequence[Ear], clipping: set[str], judged_s: float, heard_s: float
@@ -45,12 +45,15 @@ class Finder:
         fresh = []
         while self._pending:
             # The first node to hear a call is seldom the one that hears it best.
-            horizon_s = self._pending[0].time_s + 0.75 * self.span_s
+            horizon_s = self._pending[0].onset_s + 0.75 * self.span_s
             if horizon_s > judged_s:
                 break
-            rivals = [heard for heard in self._pending[: 64 * len(ears) + 1] if heard.time_s <= horizon_s]
+            rivals = [heard for heard in self._pending[: 64 * len(ears) + 1] if heard.onset_s <= horizon_s]
             seed = max(
-                rivals, key=lambda h: h.sound.strength * (CLIPPED_SHARE if h.ear.cluster.node.name in clipping else 1)
+                rivals,
+                key=lambda h: (
+                    h.sound.outline.patch.prominence * (CLIPPED_SHARE if h.ear.cluster.node.name in clipping else 1)
+                ),
             )
             if seed.time_s + self.span_s + 20 * seed.sound.scale.hop_s > heard_s:
                 break
@@ -60,7 +63,7 @@ class Finder:
             if (event := self._follow(seed, ears)) is not None:
                 self.events.append(event)
                 fresh.append(event)
-        return fresh, min(self._pending[0].time_s, judged_s) if self._pending else judged_s
+        return fresh, min(self._pending[0].onset_s, judged_s) if self._pending else judged_s
 
     def _follow(self, heard: Heard, ears: Sequence[Ear]) -> Event | None:
         speed_m_s = speed_of_sound(self.air)
@@ -69,7 +72,12 @@ class Finder:
             shadow_db = event.shadow_db(heard, speed_m_s)
             if shadow_db > DEEP_SHADOW_DB:
                 return None
-            if event.fix is not None and shadow_db > -10 and event.passed_s(heard, speed_m_s) < 2.5 * self.span_s:
+            if (
+                event.fix is not None
+                and event.fix.rival_m is None
+                and shadow_db > -10
+                and event.passed_s(heard, speed_m_s) < ECHO_SPANS * self.span_s
+            ):
                 during, alike = event.is_during(heard), event.sweeps_like(heard)
                 if (during and alike) or (shadow_db > ALIKE_SHADOW_DB and (during or alike)):
                     return None

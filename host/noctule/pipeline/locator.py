@@ -13,12 +13,11 @@ from noctule.pipeline.echoes import Event
 from noctule.pipeline.finder import Finder
 from noctule.pipeline.health import MicrophoneHealth
 from noctule.pipeline.method import Method
-from noctule.pipeline.station import Station
+from noctule.pipeline.station import Ear, Station
 from noctule.results import Findings, Reason, Unplaced
 from noctule.tracking.tracker import Sighting, Tracker, placed
 
 PATIENCE_S = 0.6  # a node that lags the others by more is not waited for
-SHADOW_DB = 8.0  # a doubtful sound this far below a call before it is that call's echo
 
 
 class Locator:
@@ -39,7 +38,6 @@ class Locator:
             for node in array.nodes
         }
         self._held: list[Event] = []  # until nothing can turn up that would show them to be echoes
-        self._given: list[Event] = []
         self._done_s = -math.inf
         self._count = 0
         self._watch = watch
@@ -85,63 +83,45 @@ class Locator:
         self._held += fresh
         due = [event for event in self._held if event.last_s <= done_s]
         self._held = [event for event in self._held if event.last_s > done_s]
-        findings = Findings()
-        for event in sorted(due, key=lambda e: e.fix.solution.time_s if e.fix and not e.reason else math.inf):
-            if not event.reason and (sighting := self._sighting(event, ears)) is not None:
+        findings, speed_m_s = Findings(), speed_of_sound(self.air)
+        for event in sorted(due, key=lambda each: each.fix.solution.time_s if each.is_placed else math.inf):
+            sighting = self._sighting(event, ears, speed_m_s) if event.is_placed else None
+            if sighting is not None:
                 call, state = self._tracker.add(sighting)
                 findings.calls.append(placed(call, sighting.seen, state))
+                self._count, event.is_given = self._count + 1, True
                 if self._watch is not None:
                     self._watch(sighting, event)
-                self._given.append(event)
-            elif event.reason and not self._is_accounted_for(event):
+            elif event.reason and not echoes.is_accounted_for(
+                event, self._finder.events, self._finder.span_s, speed_m_s
+            ):
                 findings.unplaced.append(_unplaced(event))
-                self._given.append(event)
-        self._given = [event for event in self._given if event in self._finder.events]
+                event.is_given = True
         return findings
 
-    def _sighting(self, event: Event, ears: list) -> Sighting | None:
-        """None for a call that has been given out already, and for an echo."""
+    def _sighting(self, event: Event, ears: list[Ear], speed_m_s: float) -> Sighting | None:
+        """None for an echo, and for a call that another of its sounds has placed better."""
         assert event.fix is not None
-        speed_m_s = speed_of_sound(self.air)
-        if any(echoes.is_repeat(event, other, speed_m_s) for other in self._given if other.fix and not other.reason):
+        others = [other for other in self._finder.events if other is not event]
+        repeats = [other for other in others if other.fix and echoes.is_repeat(event, other, speed_m_s)]
+        rivals = repeats + [other for other in others if event.is_doubtful and other.is_during(event.heard)]
+        if any(other.is_placed and (other.is_given or other.outranks(event)) for other in rivals):
+            event.is_echo = True
             return None
-        clipped = {
-            ear.cluster.name
-            for ear in ears
-            if self._stations[ear.cluster.node.name].health.clipping
-            and ear.cluster.name in event.direct_s
-            and ear.is_clipped(*(event.direct_s[ear.cluster.name] + t - event.heard.time_s for t in event.heard.span_s))
-        }
+        clipped = {ear.cluster.name for ear in ears if self._clips(ear, event)}
         sighting = sighting_of(self._count + 1, event.fix, event.heard.sound, self.air, clipped)
         if not self._tracker.continues(sighting):
-            others = [other for other in self._finder.events if other is not event]
-            if any(other.fix and other.fix.is_inside and echoes.is_image(event, other, speed_m_s) for other in others):
-                return None
-            doubtful = event.fix.solution.redundancy < 3
-            if doubtful and any(other.shadow_db(event.heard, speed_m_s) > SHADOW_DB for other in others):
-                return None
-            if not event.fix.is_firm:
+            if echoes.is_echo(event, [other for other in others if other not in repeats], speed_m_s):
+                event.is_echo = True
+            elif not event.fix.is_firm:
                 event.reason = Reason.FEW
-                return None
-        self._count += 1
-        return sighting
+        return sighting if event.is_placed else None
 
-    def _is_accounted_for(self, event: Event) -> bool:
-        """Whether a sound with no position is a part or an echo of another call."""
-        heard, speed_m_s = event.heard, speed_of_sound(self.air)
-        for other in self._given + [each for each in self._held if not each.reason]:
-            shadow_db, passed_s = other.shadow_db(heard, speed_m_s), other.passed_s(heard, speed_m_s)
-            if other.is_during(heard) or shadow_db > SHADOW_DB:
-                return True
-            elsewhere = heard.ear.cluster.name not in other.direct_s or event.fix is not None
-            if (
-                shadow_db > -math.inf
-                and passed_s < 2.5 * self._finder.span_s
-                and (elsewhere or shadow_db > 0)
-                and other.sweeps_like(heard)
-            ):
-                return True
-        return False
+    def _clips(self, ear: Ear, event: Event) -> bool:
+        if not self._stations[ear.cluster.node.name].health.clipping or ear.cluster.name not in event.direct_s:
+            return False
+        shift_s = event.direct_s[ear.cluster.name] - event.heard.time_s
+        return ear.is_clipped(event.heard.span_s[0] + shift_s, event.heard.span_s[1] + shift_s)
 
 
 def _unplaced(event: Event) -> Unplaced:

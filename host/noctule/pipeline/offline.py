@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ class Job:
         start_s, end_s = self.clocks.start_s, self.clocks.end_s
         count = max(1, round((end_s - start_s) / (SPAN_LEADS * LEAD_ROWS * self.row_s)))
         edges = [-math.inf, *(start_s + (end_s - start_s) * index / count for index in range(1, count)), math.inf]
-        return list(zip(edges, edges[1:], strict=False))
+        return list(pairwise(edges))
 
 
 @dataclass

@@ -85,6 +85,12 @@ class Heard:
     time_s: float  # of `sound.frame`
 
     @cached_property
+    def onset_s(self) -> float:
+        """Roughly its beginning, and quickly had."""
+        sound = self.sound
+        return self.time_s + (sound.origin + sound.outline.row * sound.scale.hop - sound.frame) / self.ear.rate_hz
+
+    @cached_property
     def span_s(self) -> tuple[float, float]:
         """Its beginning and its end."""
         first, last = (self.sound.contour.frame[[0, -1]] - self.sound.frame) / self.ear.rate_hz

@@ -15,6 +15,8 @@ from noctule.types import Booleans, Floats
 
 DRAUGHT_M_S = 0.08  # in a room that feels still
 DRAUGHT_LENGTH_M = 1.0  # over which a draught blows one way
+RECESSION_SD_M_S = 0.2  # from one call's stretch, however loud: its template is never exact
+VAGUE_M_S = 2.0  # a stretch that is known less well than this is more often wrong than its error says
 
 # The unknowns. Times are in metres of path, counted from `Observations.origin_s`.
 POSITION, VELOCITY = slice(0, 3), slice(3, 6)
@@ -97,17 +99,20 @@ def measured(seen: Observations) -> Floats:
 
 
 def jacobian(seen: Observations, state: Floats) -> Floats:
-    """(C, 2 + M, UNKNOWNS) of `predict`, to first order in the caller's speed."""
-    away, velocity = state[POSITION] - seen.centres_m, state[VELOCITY]
+    """(C, 2 + M, UNKNOWNS) of `predict`.
+
+    The stretches are let to speak of the velocity alone. Else their errors would draw a distant caller nearer, where
+    the clusters' views of it differ more.
+    """
+    away = state[POSITION] - seen.centres_m
     range_m = _length(away)
     unit = away / range_m[:, None]
     each = away[:, None] - seen.offsets_m
     each_m = _length(each)
     result = np.zeros((len(away), 2 + each.shape[1], UNKNOWNS))
-    result[:, 1, POSITION] = (velocity - unit * (unit @ velocity)[:, None]) / range_m[:, None]
     result[:, 1, VELOCITY], result[:, 1, TEMPLATE_STRETCH] = unit, seen.speed_m_s
     result[:, 0] = result[:, 1] * seen.coupling_s[:, None]
-    result[:, 0, POSITION] += unit
+    result[:, 0, POSITION] = unit
     result[:, 0, EMISSION], result[:, 0, SLOWNESS] = 1, range_m
     result[:, 2:, POSITION] = each / each_m[..., None] - unit[:, None]
     result[:, 2:, VELOCITY] = result[:, 2:, POSITION] * seen.paths_instant_s[:, None, None]
@@ -126,7 +131,8 @@ def whitener(seen: Observations, state: Floats) -> Floats:
     result = np.zeros((count, 2 + most, 2 + most))
     result[:, 0, 0] = (seen.path_sd_m**2 + seen.position_sd_m**2 + draught**2 * DRAUGHT_LENGTH_M * range_m) ** -0.5
     turned = (state[VELOCITY] @ state[VELOCITY]) * (seen.position_sd_m / range_m) ** 2
-    result[:, 1, 1] = (seen.recession_sd_m_s**2 + DRAUGHT_M_S**2 + turned) ** -0.5
+    recession_sd_m_s = seen.recession_sd_m_s * (1 + seen.recession_sd_m_s / VAGUE_M_S)
+    result[:, 1, 1] = (recession_sd_m_s**2 + RECESSION_SD_M_S**2 + turned) ** -0.5
     if most > 1:
         across = seen.offsets_m - (seen.offsets_m @ unit[..., None]) * unit[:, None]
         covariance = turn_variance[:, None, None] * (across @ across.transpose(0, 2, 1)) + 1.0  # the free constant

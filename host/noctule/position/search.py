@@ -26,6 +26,7 @@ RIVAL_MARGIN = 1.5  # of score; a second position that comes this near to the fi
 TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
 CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
 OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
+FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
 LEAST_SNR = 25.0  # of an arrival, all its microphones together
 
 # Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
@@ -127,7 +128,7 @@ class Search:
         sd_m = self._place_sd_m(points_m)
         scores, picks = self._table.assign(points_m, self._lag_sd_m(points_m, sd_m))
         scores += TRACK_BONUS * self.setting.expects(points_m, sd_m)
-        scores -= OUTSIDE_COST * (self.setting.volume.distance_outside_m(points_m) > 2 * sd_m)
+        scores -= self._outside_cost * (self.setting.volume.distance_outside_m(points_m) > 2 * sd_m)
         fixes: list[Fix] = []
         for _ in range(MOST_TRIES):
             index = int(scores.argmax())
@@ -145,13 +146,27 @@ class Search:
         return self._choose(fixes) if fixes else Reason.DISAGREE
 
     def _choose(self, fixes: list[Fix]) -> Fix:
-        best, *rest = sorted(fixes, key=lambda fix: -fix.score)
+        best, *rest = sorted(fixes, key=lambda fix: (not fix.is_firm, -fix.score))
         for other in rest:
             apart_m = math.dist(other.solution.position_m, best.solution.position_m)
             distinct = apart_m > 3 * math.hypot(other.solution.sd_m, best.solution.sd_m) + self._resolution_m
-            if other.is_inside and best.is_inside and other.score > best.score - RIVAL_MARGIN and distinct:
+            as_good = other.is_inside and best.is_inside and other.is_firm >= best.is_firm
+            if distinct and as_good and other.score > best.score - RIVAL_MARGIN and not self._trails(other, best):
                 return Fix(**vars(best) | {"rival_m": other.solution.position_m})
         return best
+
+    def _trails(self, one: Fix, other: Fix) -> bool:
+        """Whether a fix differs from another by taking echoes that come close behind its arrivals."""
+        times_s = {arrival.cluster.name: arrival.time_s for arrival in other.arrivals}
+        later_s = [each.time_s - times_s[each.cluster.name] for each in one.arrivals if each.cluster.name in times_s]
+        least_s = 1 / self.template.bandwidth_hz
+        return min(later_s) > -least_s and least_s < max(later_s) < 2 * self.template.half_s
+
+    @property
+    def _outside_cost(self) -> float:
+        """Microphones in nearly one plane hear a mirror image in it nearly as well. If there are enough of them to
+        check one another, it is safe to favour the inside."""
+        return OUTSIDE_COST + 2 * max(len(self._listeners) - 3, 0) * (self.seed.lobe is None)
 
     @property
     def _resolution_m(self) -> float:
@@ -197,11 +212,13 @@ class Search:
                 solution, kept = wider, more
         slack_m = 2 * solution.sd_m + self._resolution_m
         is_inside = bool(self.setting.volume.distance_outside_m(solution.position_m) <= min(slack_m, 0.3 + sd_m))
-        score = sum(float(self._table.merit[index, picks[index]]) for index in kept) - OUTSIDE_COST * (not is_inside)
+        merit = sum(float(self._table.merit[index, picks[index]]) for index in kept)
+        score = merit - self._outside_cost * (not is_inside)
         score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
         score -= float(np.minimum(self._offences(solution, list(kept.values())) ** 2, OUTLIER**2).sum()) / 2
-        strays = self._strays(solution, [index for index, pick in enumerate(picks) if index not in kept])
-        return Fix(solution, (self.seed, *kept.values()), strays, score, self._is_firm(solution), is_inside)
+        is_firm = self._is_firm(solution, merit)
+        strays = self._strays(solution, [index for index in range(len(picks)) if index not in kept]) if is_firm else ()
+        return Fix(solution, (self.seed, *kept.values()), strays, score, is_firm, is_inside)
 
     def _arrival(self, index: int, pick: int, point_m: Floats, sd_m: float) -> Arrival | None:
         listener = self._listeners[index]
@@ -249,7 +266,7 @@ class Search:
     def _strays(self, solution: Solution, left_out: list[int]) -> tuple[Arrival, ...]:
         """The clear peaks that came on time at boards which were left out, with the direction that they came from."""
         boards = [index for index in left_out if self._listeners[index].cluster.gives_direction]
-        if not boards or not self._is_firm(solution):
+        if not boards:
             return ()
         place_m = solution.position_m[None]
         picks = self._table.assign(place_m, self._lag_sd_m(place_m, np.full(1, 0.02)))[1][0].tolist()
@@ -258,9 +275,9 @@ class Search:
             arrival for arrival in found if arrival and arrival.lobe is not None and arrival.snr > 8 * LEAST_SNR
         )
 
-    def _is_firm(self, solution: Solution) -> bool:
+    def _is_firm(self, solution: Solution, merit: float) -> bool:
         """Two boards, or four microphones, can agree by chance. Where the array has more, more must agree."""
         count, listening = len(solution.misfit), 1 + len(self._listeners)
         if solution.seen.present.any():
             return count >= min(3, listening)
-        return count >= min(listening, max(5, math.ceil(listening / 2)))
+        return count >= min(5, listening) and merit >= FIRM_SHARE * self._table.merit.max(axis=1).sum()

@@ -51,6 +51,11 @@ def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
     counts = np.maximum(seen.present.sum(axis=1) - 1, 1)
     group = np.minimum(np.arange(measured.shape[1]), 2)
     weights, whitener = np.ones((len(measured), 3)), model.whitener(seen, state)
+    spare = max(1, len(measured) - 4 + int((seen.present.sum(axis=1) - 1).clip(0).sum()))
+
+    def widening(misfit: Floats) -> float:
+        return max(1.0, float(misfit[:, 0].sum() + misfit[:, 2] @ counts) / spare)
+
     settled = 0
     for count in range(MOST_STEPS):
         residuals = measured - model.predict(seen, state)
@@ -58,7 +63,8 @@ def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
         misfit = np.add.reduceat(white * white, (0, 1, 2), axis=1)
         misfit[:, 2] /= counts
         if settled:
-            weights = np.minimum(1, TRUSTED_MISFIT / (misfit + 1e-12))
+            # Where all the errors are larger than stated, no one of them is singled out.
+            weights = np.minimum(1, TRUSTED_MISFIT * widening(weights * misfit) / (misfit + 1e-12))
         root = np.sqrt(weights)[:, group]
         design = ((whitener @ model.jacobian(seen, state)) * root[..., None]).reshape(-1, UNKNOWNS)
         information = design.T @ design + np.diag(prior)
@@ -75,10 +81,8 @@ def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
         if settled == 1:
             whitener = model.whitener(seen, state)
     redundancy = int(len(measured) + 2 * seen.present.any(axis=1).sum() - 4)
-    spare = len(measured) - 4 + int((seen.present.sum(axis=1) - 1).clip(0).sum())
-    total = float((weights * misfit)[:, 0].sum() + (weights * misfit)[:, 2] @ counts)
-    widening = max(1.0, total / max(spare, 1))
-    return Solution(seen, state, np.linalg.inv(information) * widening, residuals, misfit, redundancy, widening)
+    wider = widening(weights * misfit)
+    return Solution(seen, state, np.linalg.inv(information) * wider, residuals, misfit, redundancy, wider)
 
 
 def posterior_on(solution: Solution, points_m: Floats) -> Floats:
