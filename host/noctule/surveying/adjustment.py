@@ -17,12 +17,13 @@ from noctule.cage.poses import with_pose
 from noctule.direction.arrival import MISMATCH_SD_S
 from noctule.position import model
 from noctule.position.model import POSITION, SLOWNESS, VELOCITY, Observations
-from noctule.position.solve import _prior as prior_information
+from noctule.position.solve import prior_information
 from noctule.types import Floats, Integers
 
 # The guess only keeps what the calls leave open from running away; the frame is chosen afterwards.
 LOOSE_SD_M, LOOSE_SD_RAD = 0.5, 0.5
 BOARD_SCALE_SD = 1e-3  # microphones sit within about 0.1 mm in 100 of where their drawing has them
+SPEED_SD = 3e-4  # relative: of Cramer's formula, even where the air is known exactly
 LEVER_M = 2.0  # a shift that counts as much as a turn of one radian, while the errors are narrowed down
 NARROWING = 0.4  # of the pose error that is allowed for, from one step to the next
 OUTLIER_MISFIT = 9.0  # in variances: here a measurement has half its weight, and far beyond none
@@ -74,7 +75,7 @@ class _Eliminated:
     pull: Floats
     own_step: Floats  # if the shared unknowns stayed
     own_slope: Floats  # its change with them
-    misfit: Floats  # (C, 3) weighted squares of each kind
+    misfit: Floats  # (C, 3) weighted squares of each kind, after its own step
     redundancy: Floats  # (C, 3) what those would add up to, if the noise were as assumed
     weights: Floats  # (C, 3)
 
@@ -135,7 +136,7 @@ class _Bundle:
         sd, off = np.full(len(self.values), self.delay_sd_m), self.values.copy()
         sd[: self.delays.start] = np.tile(np.repeat([LOOSE_SD_M, LOOSE_SD_RAD], 3), len(self.nodes))
         off[: self.delays.start] = pose_differences(self.nodes, self.array.nodes).ravel()
-        sd[self.air], sd[self.boards] = max(speed_of_sound_relative_sd(self.array.air), 1e-7), BOARD_SCALE_SD
+        sd[self.air], sd[self.boards] = math.hypot(speed_of_sound_relative_sd(self.array.air), SPEED_SD), BOARD_SCALE_SD
         information, pull = np.diag(sd**-2), -off / sd**2
         for slope, miss_m, sd_m in self._distances():
             information += np.outer(slope, slope) / (sd_m**2 + allowed_m**2)
@@ -160,6 +161,9 @@ class _Bundle:
             microphones_m = self.nodes[self.index[cluster.node.name]].world_microphones_m.take(cluster.members, axis=0)
             centres_m[row] = microphones_m.sum(axis=0) / len(microphones_m)
             offsets_m[row, : len(microphones_m)] = (microphones_m - centres_m[row])[: offsets_m.shape[1]]
+        if call.velocity_m_s is not None:
+            # The air and the beam bias a call's stretch by its range, which many calls would turn into a wrong scale.
+            seen = replace(seen, recession_sd_m_s=np.full(len(centres_m), np.inf))
         sd_m = np.full(len(centres_m), allowed_m)
         offsets_m *= (1 + self.values[self.boards]) * seen.present[..., None]
         return replace(seen, centres_m=centres_m, offsets_m=offsets_m, position_sd_m=sd_m, angle_sd_rad=sd_m / LEVER_M)
@@ -196,16 +200,28 @@ class _Bundle:
         by_own, by_shared = ((whitener @ slopes).reshape(miss.size, -1) for slopes in (own, shared[..., columns]))
         white = (white * np.sqrt(weights)[:, kinds]).ravel()
 
-        prior, prior_pull = _own_prior(call, state)
-        spread = np.linalg.inv(by_own.T @ by_own + np.diag(prior))
-        coupling = by_own.T @ by_shared
-        own_step, own_slope = spread @ (by_own.T @ white + prior_pull), spread @ coupling
-        leverage = ((by_own @ spread) * by_own).sum(axis=1).reshape(miss.shape)
+        # Normal equations would lose the weakly held motion of the whole array in their rounding; QR does not.
+        root, off = _own_prior(call, state)
+        basis, triangle = np.linalg.qr(np.vstack([by_own, np.diag(root)]))
+        sides = np.zeros((len(basis), len(columns) + 1))
+        sides[: miss.size, :-1], sides[:, -1] = by_shared, np.concatenate([white, root * off])
+        explained = basis.T @ sides
+        sides -= basis @ explained
+        own_moves, shared_sums = np.linalg.solve(triangle, explained), sides[:, :-1].T @ sides
+        left = np.add.reduceat(sides[: miss.size, -1].reshape(miss.shape) ** 2, (PATH, RECESSION, DIRECTION), axis=1)
+        leverage = np.square(basis[: miss.size]).sum(axis=1).reshape(miss.shape)
         redundancy = weights * (counts - np.add.reduceat(leverage, (PATH, RECESSION, DIRECTION), axis=1))
         redundancy *= (squares > 1e-6) | (counts > 1)  # what was not measured has no noise to tell of
-        information = by_shared.T @ by_shared - coupling.T @ own_slope
-        pull = by_shared.T @ white - coupling.T @ own_step
-        return _Eliminated(columns, information, pull, own_step, own_slope, weights * squares, redundancy, weights)
+        return _Eliminated(
+            columns,
+            shared_sums[:, :-1],
+            shared_sums[:, -1],
+            own_moves[:, -1],
+            own_moves[:, :-1],
+            left,
+            redundancy,
+            weights,
+        )
 
     def result(self) -> Adjustment:
         counts = np.zeros(len(self.nodes), int)
@@ -230,12 +246,12 @@ class _Bundle:
 
 
 def _own_prior(call: Measured, state: Floats) -> tuple[Floats, Floats]:
-    """(information, pull) on a call's own unknowns."""
+    """For each of a call's own unknowns, the reciprocal of its standard error and the way to its expected value."""
     information, mean = prior_information(0.0), state.copy()
     mean[VELOCITY], mean[model.TEMPLATE_STRETCH] = 0.0, 0.0
     if call.velocity_m_s is not None:
         information[VELOCITY], mean[VELOCITY] = call.velocity_sd_m_s**-2, call.velocity_m_s
-    return information, information * (mean - state)
+    return np.sqrt(information), mean - state
 
 
 def _cross(vector: Floats) -> Floats:

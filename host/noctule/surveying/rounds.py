@@ -29,7 +29,7 @@ GUESS_SD_M, GUESS_SD_DEG = 0.07, 7.0
 SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG = 2.0, 0.002, 0.1
 MOST_ROUNDS = 4
 MOST_GATHERED, MOST_FITTED = 1500, 300  # calls; more gain little, as what is left is systematic
-TRACK_SD_M_S = 0.2  # of a velocity from a track, wingbeats included
+TRACK_SD_M_S = 0.1  # of a velocity from a track, wingbeats included
 
 Span = tuple[float, float]
 
