@@ -90,7 +90,7 @@ def test_analysis_that_stalls_or_dies_does_not_disturb_the_recording(tmp_path):
         folder = Path(console.api("POST", "start")["folder"])
         os.kill(analysis["pid"], signal.SIGSTOP)
         console.until(lambda status: "analysis is stalled" in texts(status))
-        record_on(console, 1.0)
+        record_on(console, 1.5)
         with suppress(ProcessLookupError):  # on a busy machine it may have been replaced by now
             os.kill(analysis["pid"], signal.SIGCONT)
         analysis = console.until(lambda status: "skipped ahead" in texts(status))["analysis"]

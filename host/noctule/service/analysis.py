@@ -113,18 +113,19 @@ class Analysis:
         return min((link.lag_s for link in self._reader.status().values() if link.connected), default=0.0)
 
     def _health(self) -> Health:
-        nodes = {}
+        nodes, links = {}, self._reader.status()
         for node in self._array.nodes:
             sync = self._aligner.status(node.name)
             microphones = [asdict(microphone) for microphone in self._locator.health(node.name)]
+            if not (sync.locked and links[node.name].connected) or all(each["dead"] for each in microphones):
+                self._knocks.excuse(node.name)
             if sync.locked:
                 self._unlocked_s[node.name] = 0.0
             remarks = [notice.text for notice in sync.notices]
             nodes[node.name] = NodeHealth(
                 sync.locked, self._unlocked_s[node.name], sync.drift_ppm, microphones, remarks
             )
-        links = self._reader.status().values()
-        skipped_s = max((link.frames_skipped / link.rate_hz for link in links if link.rate_hz), default=0.0)
+        skipped_s = max((link.frames_skipped / link.rate_hz for link in links.values() if link.rate_hz), default=0.0)
         return Health(nodes, self._knocks.knocked(), self._lag_s(), skipped_s)
 
 

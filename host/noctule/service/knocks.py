@@ -12,22 +12,40 @@ from noctule.types import Floats
 CALLS = 30  # some three seconds of flight; their median is judged, so that echoes cannot raise the alarm
 LEAST_ANGLE_SD = math.radians(0.3)  # of a bearing on a faint call
 LEAST_PATH_SD_M = 0.005
-LIMIT_SD = 4.0
+LIMIT_SD = 3.0
+SURVEY_LIMIT_SD = 4.0  # for the length of a rotation vector, each of whose three parts has the stated error
+FLIGHT_M = 1.0  # a bat that keeps within this may simply have its back to a node
 
 
 class KnockWatch:
     def __init__(self, array: Array) -> None:
         self._array = array
         self._tripods: dict[str, _Tripod] = {}
+        self._missed: dict[str, deque[Floats]] = {node.name: deque(maxlen=CALLS) for node in array.nodes}
 
     def add(self, call: Call) -> None:
         for hearing in call.hearings:
             if hearing.name not in self._tripods:
                 self._tripods[hearing.name] = _Tripod(self._array.node(hearing.node))
             self._tripods[hearing.name].add(call, hearing)
+        # A node that was moved far hears calls at the wrong time, and so has no part in them and no residual.
+        distances_m = {node.name: math.dist(node.position_m, call.position_m) for node in self._array.nodes}
+        heard_m = {hearing.node: distances_m[hearing.node] for hearing in call.hearings}
+        for name, missed in self._missed.items():
+            if name in heard_m:
+                missed.clear()
+            elif distances_m[name] < max(heard_m.values(), default=0.0):
+                missed.append(call.position_m)
+
+    def excuse(self, node: str) -> None:
+        """It has had another reason to miss calls."""
+        self._missed[node].clear()
 
     def knocked(self) -> str | None:
-        """The node that fits worst, if it is past the limit: it pulls the fixes, so the others misfit too."""
+        """Of several that misfit only the worst, since one node pulls the fixes away from the others."""
+        for name, missed in self._missed.items():
+            if len(missed) == CALLS and np.ptp(missed, axis=0).max() > FLIGHT_M:
+                return name
         worst = max(self._tripods.values(), key=_Tripod.misfit_sd, default=None)
         return worst.node.name if worst and worst.misfit_sd() > LIMIT_SD else None
 
@@ -71,5 +89,5 @@ class _Tripod:
         normal = (usual.sum() + 1e-3) * np.eye(3) - expecteds[usual].T @ expecteds[usual]
         turn = np.linalg.solve(normal, twists[usual].sum(axis=0))
         # More than the survey allows for was a knock before the service began.
-        allowed = LIMIT_SD * math.radians(self.node.angle_sd_deg)
+        allowed = SURVEY_LIMIT_SD * math.radians(self.node.angle_sd_deg)
         self._turn = turn * min(1.0, allowed / (np.linalg.norm(turn) + 1e-12))

@@ -69,6 +69,7 @@ class LiveService(Service):
         self.set_automatic(False)
         for task in self._listening:
             task.cancel()
+        await asyncio.wait(self._listening)
         await asyncio.to_thread(self.controller.close)
 
     async def suspend(self) -> None:

@@ -69,7 +69,7 @@ def _of_nodes(captures: ControllerStatus, health: Health) -> Iterator[Problem]:
                 which = f"microphones {', '.join(channels)} are" if channels[1:] else f"microphone {channels[0]} is"
                 yield Problem("warning", f"{name}: {which} {fault}. {remedy}.")
     if health.knocked:
-        text = f"{health.knocked} disagrees with the others: was its tripod knocked? Put it back, or survey again."
+        text = f"{health.knocked} does not agree with the others: was its tripod knocked? Put it back, or survey again."
         yield Problem("fault", text)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from noctule.results import Call, Unplaced
 
-MOST_LAG_S = 1.0  # behind the nodes, before the analysis skips ahead
+MOST_LAG_S = 2.0  # behind the nodes, before the analysis skips ahead
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from noctule.types import Floats
 
 TABLES = ("calls.csv", "calls.hearings.csv", "calls.unplaced.csv")
 COLUMNS = 160  # of a call's spectrogram
-CALL_RANGE_DB = 60.0
+CALL_RANGE_DB = (20.0, 70.0)  # the least and the most that the shades span, from the noise to the loudest node
 POINTS = 31  # along each axis of the posterior
 SLOWER = 10  # the usual factor of time-expansion detectors
 SOUND_S = 0.05
@@ -106,9 +106,12 @@ def hearings(subject: Subject, call_id: int) -> dict[str, Any]:
         if clip := _clip(opened, call, node, channel, duration_s):
             samples, rates_hz[name] = clip
             powers[name] = power(np.pad(samples, len(WINDOW) // 2, "reflect"), max(1, len(samples) // COLUMNS))
-    darkest = max((each.max() for each in powers.values()), default=1.0) / 10 ** (CALL_RANGE_DB / 10)
+    loudest = max((each.max() for each in powers.values()), default=1.0)
+    noise = min((float(np.quantile(each, 0.3)) * 2 for each in powers.values()), default=0.0)
+    range_db = float(np.clip(10 * np.log10(loudest / (noise or 1e-20)), *CALL_RANGE_DB))
+    darkest = loudest / 10 ** (range_db / 10)
     spectrograms = [
-        {"name": name, "top_hz": rates_hz[name] / 2, **_picture(shades(each, darkest, CALL_RANGE_DB), BINS)}
+        {"name": name, "top_hz": rates_hz[name] / 2, **_picture(shades(each, darkest, range_db), BINS)}
         for name, each in powers.items()
     ]
     return {"hearings": call.hearings, "duration_s": duration_s, "spectrograms": spectrograms}

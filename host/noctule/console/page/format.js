@@ -1,7 +1,7 @@
 // Numbers as the page shows them. What is not known is a dash.
 
 export const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
-export const signed = (value, digits) => (value > 0 ? "+" : "") + fixed(value, digits);
+export const signed = (value, digits) => (value > 0 && Number(value.toFixed(digits)) ? "+" : "") + fixed(value, digits);
 export const scaled = (value, factor, digits = 0) => fixed(value == null ? null : value * factor, digits);
 export const count = (value) => (value == null ? "–" : value.toLocaleString("en").replaceAll(",", "\u202f"));
 

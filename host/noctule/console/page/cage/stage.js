@@ -2,13 +2,13 @@
 // The room is drawn only when the view changes, and the flight only while something in it moves.
 
 import { element, setPressed, sharpContext } from "../dom.js";
+import { drawSoon } from "../frames.js";
 import { bindKey } from "../keys.js";
 import { onTheme } from "../theme.js";
 import { makeCamera, VIEWS } from "./camera.js";
 import { drawFlight } from "./flight.js";
 import { drawRoom } from "./room.js";
 
-const FRAME_MS = 31; // every other frame of a 60 Hz screen: the cores belong to the recording
 const EASING = matchMedia("(prefers-reduced-motion)").matches ? 1 : 0.3; // of the way to a new view, each frame
 const RADIANS_PER_PIXEL = 0.007;
 const PICK_PIXELS = 22;
@@ -22,8 +22,6 @@ export class Stage {
   #goal = { ...this.#pose };
   #troubled = [];
   #roomIsStale = true;
-  #drawnMs = 0;
-  #requested = false;
   #array; #camera; #contexts; #size; #focus;
 
   /** `scene()` gives what `drawFlight` takes, and `moving` while it wants further frames. */
@@ -52,14 +50,7 @@ export class Stage {
   }
 
   redraw() {
-    if (this.#requested) return;
-    this.#requested = true;
-    requestAnimationFrame((nowMs) => {
-      this.#requested = false;
-      if (nowMs - this.#drawnMs < FRAME_MS) return this.redraw();
-      this.#drawnMs = nowMs;
-      if (this.#size?.[0]) this.#draw();
-    });
+    drawSoon(this.#draw);
   }
 
   #redrawRoom() {
@@ -73,7 +64,8 @@ export class Stage {
     this.#redrawRoom();
   }
 
-  #draw() {
+  #draw = () => {
+    if (!this.#size?.[0]) return;
     const [room, flight] = this.#contexts;
     const scene = this.scene();
     const turning = this.#ease();
@@ -88,7 +80,7 @@ export class Stage {
     }
     drawFlight(flight, this.#camera, this.#array, scene);
     if (scene.moving || turning) this.redraw();
-  }
+  };
 
   #ease() {
     const apart = Object.keys(this.#goal).filter((name) => this.#goal[name] !== this.#pose[name]);

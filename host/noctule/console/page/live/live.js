@@ -11,18 +11,22 @@ import * as monitor from "./monitor.js";
 
 const READOUT_MS = 240; // digits that change any faster cannot be read
 const FOLLOW_S = 0.7; // the numbers stay with one animal until it has been silent this long
+const FADE_MS = 90; // between calls nothing moves, and fading needs few frames
 const SOURCES_S = 5;
 
 let calls = [];
 let image = null;
 let followed = null;
 let readoutMs = 0;
+let fadeTimer;
 
 const age = ({ seenMs }) => (performance.now() - seenMs) / 1000;
 
 const stage = new Stage($("live-cage"), () => {
   forget();
-  return { calls, age, sources: image?.sources, moving: calls.length > 0 || image !== null };
+  clearTimeout(fadeTimer);
+  if (calls.length > 0 || image) fadeTimer = setTimeout(() => stage.redraw(), FADE_MS);
+  return { calls, age, sources: image?.sources };
 });
 
 export function begin(array) {

@@ -3,11 +3,13 @@
 import { subscribe } from "../api.js";
 import { multiples, roundStep } from "../cage/room.js";
 import { $, element, isPressed, setPressed, setText } from "../dom.js";
+import { drawSoon } from "../frames.js";
 import { bindKey } from "../keys.js";
 import { colours, heatImage, onTheme } from "../theme.js";
 import { play, wake } from "./speaker.js";
 
 const SPECTROGRAM = 0; // the first byte of a message; the data begin at the fifth
+const MOST_WAITING = 60; // messages, while the browser is too busy to draw
 const canvas = $("waterfall");
 const context = canvas.getContext("2d", { alpha: false });
 
@@ -67,7 +69,9 @@ function tune() {
 
 function onMessage(data) {
   if (new Uint8Array(data)[0] !== SPECTROGRAM) return play(new Uint32Array(data, 4, 1)[0], new Int16Array(data, 8));
-  if (inSight && waiting.length < 50 && waiting.push(new Uint8Array(data, 4)) === 1) requestAnimationFrame(scroll);
+  if (!inSight) return;
+  waiting = [...waiting.slice(-MOST_WAITING), new Uint8Array(data, 4)];
+  drawSoon(scroll);
 }
 
 function scroll() {

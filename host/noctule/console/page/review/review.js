@@ -56,11 +56,17 @@ async function refresh() {
   await load();
 }
 
+/** The service names its captures after their start in UTC, which is better read as the time of day here. */
+function title({ name, start_utc }) {
+  const parts = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit" };
+  return start_utc && /^\d{8}T\d{6}Z/.test(name) ? new Date(start_utc).toLocaleString("en-GB", parts) : name;
+}
+
 function listItem(capture, current) {
   const labels = Object.values(capture.labels).filter(Boolean).join(" · ");
   const facts = [capture.seconds != null && clock(capture.seconds), capture.frames_lost > 0 && `${count(capture.frames_lost)} frames lost`];
   const link = element("a", { href: `#review/${encodeURIComponent(capture.name)}`, ariaCurrent: String(current) });
-  link.append(element("b", {}, capture.name), element("small", {}, [...facts, labels].filter(Boolean).join(" · ")));
+  link.append(element("b", {}, title(capture)), element("small", {}, [...facts, labels].filter(Boolean).join(" · ")));
   return element("li", {}, link);
 }
 
