@@ -39,3 +39,7 @@ from .video.aligning import align_video as align_video
 from .surveying.rounds import survey as survey
 from .planning.forecast import plan as plan
 from .planning.template import init as init
+from .pipeline.posteriors import direction_posterior as direction_posterior
+from .pipeline.posteriors import position_posterior as position_posterior
+from .pipeline.single_node import bearings as bearings
+from .pipeline.single_node import detect as detect

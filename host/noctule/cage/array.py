@@ -1,8 +1,9 @@
 """The array: nodes, their poses and how well those are known, the air and the volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,15 @@ class Node:
     public_key: str | None = None
     host_key_file: Path | None = None  # holds the secret key with which this host speaks to the node
     spare_channels: bool = False  # `channels` were listed one by one, so the recorder may have more
+
+    def with_only(self, members: tuple[int, ...]) -> "Node":
+        """The node with those of its microphones."""
+
+        def own(values: tuple[Any, ...] | None) -> Any:
+            return values and tuple(values[member] for member in members)
+
+        each = {name: own(getattr(self, name)) for name in ("channels", "microphone_sd_m", "microphone_delays_s")}
+        return replace(self, microphones_m=self.microphones_m[list(members)], **each)
 
     @cached_property
     def rotation(self) -> Floats:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path)
 
 recording_argument = click.argument("recording", type=PATH)
+band_option = click.option(
+    "--band", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]"
+)
 time_expansion_option = click.option(
     "--time-expansion",
     type=click.FloatRange(min=0, min_open=True),
@@ -41,7 +44,7 @@ def array_options(function: Callable[..., None]) -> Callable[..., None]:
     """
 
     @click.option("--array", type=PATH, help="Array file (TOML) or microphone table.  [default: a capture's own]")
-    @click.option("--band", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]")
+    @band_option
     @click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
     @click.option("--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in metres.")
     @wraps(function)
@@ -80,7 +83,7 @@ def method_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_method
 
 
-def check_output(out: Path, recording: Path, array: "Array", time_expansion: float | None) -> None:
+def check_output(out: Path, recording: Path, array: "Array | None", time_expansion: float | None) -> None:
     """Refuse, before the work begins, an `--out` that would overwrite one of the command's inputs."""
     from noctule.recording import open_recording
 

@@ -24,6 +24,7 @@ TONE_ROWS = 18  # a ridge that stays level for longer than this (4 ms for bats) 
 TONE_FADE = 0.01  # of its peak power, where the flat end of a sweep is over
 DEEPEST_FADE = 1e-3  # an echo that beats with a long tone takes it down to this,
 FADE_ROWS = 12  # and further still for this long
+SWELL_ROWS = 30  # a tone may take this long to swell out of the noise, after the sweep that begins it
 TONE_BINS = 3  # half the width of a loud tone
 SWEEP_BINS = 2.5  # the least change of frequency that makes a sweep
 NOTCH_BINS = 5  # the widest gap in a sweep that is bridged
@@ -60,6 +61,10 @@ class Patch:
     def falls(self) -> bool:
         """A constant-frequency call does not begin so."""
         return self.ridge[0] - self.ridge[-1] >= SWEEP_BINS
+
+    @property
+    def rises(self) -> bool:
+        return self.ridge[-1] - self.ridge[0] >= SWEEP_BINS
 
     @cached_property
     def sweep_bins(self) -> int:
@@ -215,7 +220,9 @@ def outlines(ratio: Floats, found: list[Patch], free_from: int) -> list[Outline]
             continue
         peak = float(patch.ratio.max())
         before = _follow(ratio, range(patch.row - 1, free_from - 1, -1), patch.ridge[0], peak, True)[::-1]
-        after = _follow(ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak, not patch.falls)
+        after = _follow(
+            ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak, not patch.falls, SWELL_ROWS * patch.rises
+        )
         closed = len(before) >= TONE_ROWS and patch.sweep_bins >= SWEEP_BINS
         outline = Outline(patch, before if len(before) >= TONE_ROWS else [], [] if closed else after, closed)
         joined.append(outline)
@@ -265,10 +272,10 @@ def _takes_in(tone: Outline, patch: Patch) -> bool:
     return ends and patch.sweep_bins <= max(tone.patch.sweep_bins, TONE_BINS) + 1
 
 
-def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool) -> list[int]:
-    """The bins of a ridge that goes on, nearly level, through those rows."""
+def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool, credit: int = 0) -> list[int]:
+    """The bins of a ridge that goes on, nearly level, through those rows. It may be absent for `credit` more."""
     bins: list[int] = []
-    reach, held = TONE_BINS, 0  # an onset lies on the skirt of a slow ridge
+    reach, held, faded = TONE_BINS, 0, 0  # an onset lies on the skirt of a slow ridge
     for row in rows[:LONGEST_ROWS]:
         cells = ratio[row].tolist()
         top = max(range(max(at - reach, 0), min(at + reach + 1, len(cells))), key=cells.__getitem__)
@@ -276,7 +283,7 @@ def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool) ->
         peak = max(peak, cells[top])
         if cells[top] >= max(CELL_RATIO, (DEEPEST_FADE if may_fade else TONE_FADE) * peak, CELL_RATIO * beside):
             at, held, reach = top, len(bins) + 1, 1
-        elif len(bins) - held >= (min(held, FADE_ROWS) if may_fade else 0):
+        elif (faded := faded + 1) > credit + len(bins) / 3 or len(bins) - held >= FADE_ROWS + credit or not may_fade:
             return bins[:held]
         bins.append(at)
     return bins

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from noctule.detection.known_call import KnownCallDetector
+from noctule.detection.sounds import RISE_ROWS
 from noctule.detection.template import Template
-from noctule.pipeline.station import Heard
+from noctule.direction.arrival import Arrival
+from noctule.pipeline.ear import Ear, Heard
 from noctule.position.search import Fix
 from noctule.tracking.tracker import FASTEST_M_S
 
@@ -15,6 +18,10 @@ ECHO_ROWS = 1000  # of the spectrogram, for which a call reverberates: 0.22 s fo
 SHADOW_DB_PER_ROW = 0.03  # slower than any reverberation dies away
 SHADOW_DB = 8.0  # a doubtful sound this far below a call before it is that call's echo
 ECHO_SPANS = 2.5  # distinct echoes come within so many times the time that sound takes to cross the array
+DISTINCT_ROWS = 180  # and at least within these, 40 ms for bats
+SAME_CALL = 0.6  # similarity of templates
+GREATEST_DUTY = 0.33  # a bat that sweeps is silent for most of the time, even in a buzz
+HINT_RATIO = 250.0  # over the noise; a fainter sound that gets no position is not said to be a call
 GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
 
@@ -25,6 +32,7 @@ class Event:
 
     heard: Heard
     template: Template
+    seed: Arrival | None = None
     fix: Fix | None = None
     reason: str = ""
     direct_s: dict[str, float] = field(default_factory=dict)  # when the seed's middle passed each cluster
@@ -59,14 +67,14 @@ class Event:
             heard.time_s - self.heard.time_s + math.dist(cluster.centre_m, self.heard.ear.cluster.centre_m) / speed_m_s
         )
 
-    def span_at_s(self, heard: Heard) -> tuple[float, float]:
-        """When its direct sound began and ended at another sound's cluster; NaN if that is not known."""
-        shift_s = self.direct_s.get(heard.ear.cluster.name, math.nan) - self.heard.time_s
+    def span_at_s(self, ear: Ear) -> tuple[float, float]:
+        """When its direct sound began and ended at a cluster; NaN if that is not known."""
+        shift_s = self.direct_s.get(ear.cluster.name, math.nan) - self.heard.time_s
         return self.heard.span_s[0] + shift_s, self.heard.span_s[1] + shift_s
 
     def is_during(self, heard: Heard) -> bool:
         """Whether a sound lies within this event's direct sound."""
-        (start_s, end_s), slack_s = self.span_at_s(heard), GAP_ROWS * heard.sound.scale.hop_s
+        (start_s, end_s), slack_s = self.span_at_s(heard.ear), GAP_ROWS * heard.sound.scale.hop_s
         return start_s - slack_s <= heard.time_s <= end_s + slack_s
 
     def shadow_db(self, heard: Heard, speed_m_s: float) -> float:
@@ -75,6 +83,10 @@ class Event:
         if not -(self.heard.time_s - self.heard.span_s[0]) / heard.sound.scale.hop_s - 2 < rows < ECHO_ROWS:
             return -math.inf
         return 10 * math.log10(self.heard.sound.strength / heard.sound.strength) - SHADOW_DB_PER_ROW * rows
+
+    def can_echo(self, heard: Heard, span_s: float, speed_m_s: float) -> bool:
+        """Whether a sound is early enough to be a distinct echo. Sound crosses the array in `span_s`."""
+        return self.passed_s(heard, speed_m_s) < max(ECHO_SPANS * span_s, DISTINCT_ROWS * heard.sound.scale.hop_s)
 
     def sweeps_like(self, heard: Heard) -> bool:
         """Whether a sound has this event's course in the spectrogram: a quick and lenient test."""
@@ -99,24 +111,48 @@ def is_echo(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
 def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed_m_s: float) -> bool:
     """Whether a sound with no position is a part or an echo of another call. Sound crosses the array in `span_s`."""
     heard = event.heard
+    if heard.sound.outline.patch.prominence < HINT_RATIO and not isinstance(heard.ear.detector, KnownCallDetector):
+        return True
     for other in others:
         if other is event or not (other.is_given or other.is_placed):
             continue
-        shadow_db = other.shadow_db(heard, speed_m_s)
-        if other.is_during(heard) or shadow_db > SHADOW_DB:
-            return True
         if event.fix and other.fix and (is_repeat(event, other, speed_m_s) or _is_image(event, other, speed_m_s)):
             return True
-        # At a cluster that has had its direct sound, one as loud and alike is the next call of a buzz.
-        could_be = shadow_db > (0 if heard.ear.cluster.name in other.direct_s else -math.inf)
-        if could_be and other.passed_s(heard, speed_m_s) < ECHO_SPANS * span_s and other.sweeps_like(heard):
+        shadow_db, turned = other.shadow_db(heard, speed_m_s), _has_turned(event, other)
+        distinct = shadow_db > -math.inf and other.can_echo(heard, span_s, speed_m_s)
+        # Later on, what is left of a call is a blur, and a clean sweep has the benefit of the doubt.
+        doubt_db = SHADOW_DB * (not distinct and event.template.is_sweep and heard.sound.outline.patch.sweep_bins > 8)
+        if turned is None and (other.is_during(heard) or shadow_db > SHADOW_DB + doubt_db):
+            return True
+        if not distinct:
+            continue
+        if turned is None:
+            # At a cluster that has had its direct sound, one as loud and alike is the next call of a buzz.
+            length_s = len(other.heard.sound.outline.patch.ratio) * heard.sound.scale.hop_s
+            too_soon = (
+                other.passed_s(heard, speed_m_s) * GREATEST_DUTY < length_s - RISE_ROWS * heard.sound.scale.hop_s / 2
+            )
+            elsewhere = heard.ear.cluster.name not in other.direct_s
+            if too_soon or ((shadow_db > SHADOW_DB / 2 or elsewhere) and other.sweeps_like(heard)):
+                return True
+        elif shadow_db > 2 * SHADOW_DB or (not turned and other.is_during(heard)) or (turned and (event.template.similarity(other.template) > SAME_CALL or shadow_db > SHADOW_DB)):
             return True
     return False
 
 
+def _has_turned(one: Event, other: Event) -> bool | None:
+    """Whether two sounds at one board came from further apart than a bat flies; None if that is not known."""
+    if not (one.seed and other.seed and one.seed.cluster is other.seed.cluster):
+        return None
+    if one.seed.lobe is None or other.seed.lobe is None:
+        return None
+    flown_rad = 0.05 + FASTEST_M_S / 2 * abs(one.seed.time_s - other.seed.time_s)
+    return bool(np.linalg.norm(one.seed.lobe - other.seed.lobe) > flown_rad)
+
+
 def is_repeat(one: Event, other: Event, speed_m_s: float) -> bool:
     """Whether two fixes are of the same emission, as when two of its parts were followed up."""
-    (start_s, end_s), (other_start_s, other_end_s) = one.span_at_s(one.heard), other.span_at_s(one.heard)
+    (start_s, end_s), (other_start_s, other_end_s) = one.span_at_s(one.heard.ear), other.span_at_s(one.heard.ear)
     hop_s = one.heard.sound.scale.hop_s
     if not (start_s - GAP_ROWS * hop_s <= other_end_s and other_start_s - GAP_ROWS * hop_s <= end_s):
         return False

@@ -1,7 +1,7 @@
 """Works through the sounds that the nodes heard, loudest first, and makes an event of each that is a new call."""
 
 import math
-from bisect import insort
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,28 +9,27 @@ import numpy as np
 from noctule.cage.air import Air, speed_of_sound, speed_of_sound_relative_sd
 from noctule.cage.array import Array
 from noctule.cage.clusters import clusters_of, volume_of
-from noctule.detection.matched import Peak
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.direction.grid import front_of
-from noctule.pipeline.echoes import ECHO_ROWS, ECHO_SPANS, Event
-from noctule.pipeline.station import Ear, Heard
+from noctule.pipeline.ear import Ear, Heard
+from noctule.pipeline.echoes import ECHO_ROWS, SAME_CALL, Event
 from noctule.position.search import Fix, Search, Setting, listen
 from noctule.results import Reason
 from noctule.tracking.tracker import Tracker
 
 DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
 ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
-SAME_CALL = 0.6  # similarity of templates
 CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
+TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
 WIDEST_SD = 0.5  # of the range, for a position that is still worth giving
 
 
 class Finder:
-    def __init__(self, array: Array, tracker: Tracker, phase_only: bool) -> None:
+    def __init__(self, array: Array, tracker: Tracker) -> None:
         self.air: Air = array.air
         self.events: list[Event] = []  # those that can still have echoes
-        self._volume, self._tracker, self._phase_only = volume_of(array), tracker, phase_only
+        self._volume, self._tracker = volume_of(array), tracker
         self._pending: list[Heard] = []
         centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
         self.span_s = float(np.linalg.norm(centres_m[:, None] - centres_m, axis=2).max()) / speed_of_sound(array.air)
@@ -38,32 +37,24 @@ class Finder:
     def add(self, heard: Heard) -> None:
         insort(self._pending, heard, key=lambda each: each.onset_s)
 
-    def advance(
-        self, ears: Sequence[Ear], clipping: set[str], judged_s: float, heard_s: float
-    ) -> tuple[list[Event], float]:
-        """Follow up what can be by now. Gives the new events, and the time before which no sound is left."""
-        fresh = []
-        while self._pending:
+    def step(self, ears: Sequence[Ear], judged_s: float, heard_s: float) -> tuple[Event | None, float]:
+        """The next event that can be had by now, if any, and the time before which no sound is left."""
+        event = None
+        while self._pending and event is None:
             # The first node to hear a call is seldom the one that hears it best.
             horizon_s = self._pending[0].onset_s + 0.75 * self.span_s
             if horizon_s > judged_s:
                 break
-            rivals = [heard for heard in self._pending[: 64 * len(ears) + 1] if heard.onset_s <= horizon_s]
-            seed = max(
-                rivals,
-                key=lambda h: (
-                    h.sound.outline.patch.prominence * (CLIPPED_SHARE if h.ear.cluster.node.name in clipping else 1)
-                ),
-            )
-            if seed.time_s + self.span_s + 20 * seed.sound.scale.hop_s > heard_s:
+            rivals = self._pending[: bisect_right(self._pending, horizon_s, key=lambda each: each.onset_s)]
+            seed = max(rivals, key=lambda h: h.sound.outline.patch.prominence * (CLIPPED_SHARE if h.ear.clips else 1))
+            if seed.time_s + self.span_s + TEMPLATE_ROWS * seed.sound.scale.hop_s > heard_s:
                 break
             self._pending.remove(seed)
             forgotten_s = seed.time_s - self.span_s - ECHO_ROWS * seed.sound.scale.hop_s
-            self.events = [event for event in self.events if event.heard.time_s > forgotten_s]
-            if (event := self._follow(seed, ears)) is not None:
-                self.events.append(event)
-                fresh.append(event)
-        return fresh, min(self._pending[0].onset_s, judged_s) if self._pending else judged_s
+            self.events = [each for each in self.events if each.heard.time_s > forgotten_s]
+            event = self._follow(seed, ears)
+        self.events += [event] if event else []
+        return event, min(self._pending[0].onset_s, judged_s) if self._pending else judged_s
 
     def _follow(self, heard: Heard, ears: Sequence[Ear]) -> Event | None:
         speed_m_s = speed_of_sound(self.air)
@@ -76,20 +67,20 @@ class Finder:
                 event.fix is not None
                 and event.fix.rival_m is None
                 and shadow_db > -10
-                and event.passed_s(heard, speed_m_s) < ECHO_SPANS * self.span_s
+                and event.can_echo(heard, self.span_s, speed_m_s)
             ):
                 during, alike = event.is_during(heard), event.sweeps_like(heard)
                 if (during and alike) or (shadow_db > ALIKE_SHADOW_DB and (during or alike)):
                     return None
                 parents += [event] * alike
-        template = heard.template(self._phase_only)
+        template = heard.template()
         event = Event(
             heard, template, direct_s={heard.ear.cluster.name: heard.time_s}, last_s=heard.time_s + self.span_s
         )
         if template.is_tone:
             event.reason = Reason.TONE
             return event
-        seed = self._seed(heard, template, speed_m_s)
+        event.seed = seed = self._seed(heard, template, speed_m_s)
         if seed is None:
             return None
         setting = Setting(
@@ -116,7 +107,7 @@ class Finder:
 
     def _seed(self, heard: Heard, template: Template, speed_m_s: float) -> Arrival | None:
         cone = front_of(heard.ear.cluster, self._volume)
-        seed = listen(heard.ear, template, Peak(heard.time_s, 0.0, math.inf, math.inf), cone, speed_m_s)
+        seed = listen(heard.ear, template, heard.peak, cone, speed_m_s)
         return seed if seed is None or seed.is_coherent else seed.time_alone()
 
     def _echoes(self, seed: Arrival, template: Template, parent: Event, setting: Setting) -> bool:
@@ -150,7 +141,6 @@ class Finder:
             event.direct_s = {
                 name: event.heard.time_s + (own_m - range_m) / setting.speed_m_s for name, own_m in ranges_m.items()
             }
-            event.direct_s |= {a.cluster.name: a.time_s - a.stretch * a.coupling_s for a in fix.arrivals}
             event.last_s = max(arrival.time_s for arrival in fix.arrivals)
         else:
             event.reason = Reason.FEW

@@ -9,19 +9,25 @@ from noctule.cage.array import Array
 from noctule.cage.clusters import clusters_of
 from noctule.measures.call import sighting_of
 from noctule.pipeline import echoes
+from noctule.pipeline.ear import Ear
 from noctule.pipeline.echoes import Event
 from noctule.pipeline.finder import Finder
 from noctule.pipeline.health import MicrophoneHealth
 from noctule.pipeline.method import Method
-from noctule.pipeline.station import Ear, Station
-from noctule.results import Findings, Reason, Unplaced
+from noctule.pipeline.station import Station
+from noctule.results import Call, Findings, Reason, Unplaced
 from noctule.tracking.tracker import Sighting, Tracker, placed
 
-PATIENCE_S = 0.6  # a node that lags the others by more is not waited for
+PATIENCE_S = 0.6  # a node that sends nothing while another sends this much is not waited for
+LONGEST_LAG_S = 10.0  # nor is one that lags by more, for which the others' sound would have to be kept
 
 
 class Locator:
-    """Give it every node's blocks, roughly in the order of time. Its memory does not grow."""
+    """Give it every node's blocks, roughly in the order of time. Its memory does not grow.
+
+    `watch` sees each placed call with the measurements behind it, and `watch_unplaced` each other one, while their
+    sound is still at hand.
+    """
 
     def __init__(
         self,
@@ -29,18 +35,20 @@ class Locator:
         clocks: Clocks,
         method: Method | None = None,
         watch: Callable[[Sighting, Event], None] | None = None,
+        watch_unplaced: Callable[[Unplaced, Event], None] | None = None,
     ) -> None:
+        method, clusters = method or Method(), clusters_of(array)
         self._clocks, self._tracker = clocks, Tracker()
-        self._finder = Finder(array, self._tracker, bool(method and method.gcc_phat))
-        clusters, keep_s = clusters_of(array), 2 * PATIENCE_S + 4 * self._finder.span_s
+        self._finder = Finder(array, self._tracker)
         self._stations = {
-            node.name: Station(node, [each for each in clusters if each.node is node], array.band_hz, keep_s)
+            node.name: Station(node, [each for each in clusters if each.node is node], array.band_hz, method)
             for node in array.nodes
         }
+        self._watch, self._watch_unplaced = watch, watch_unplaced
+        self._last_fed_s: dict[Station, float] = {}  # how far the foremost node was when each last sent something
         self._held: list[Event] = []  # until nothing can turn up that would show them to be echoes
         self._done_s = -math.inf
         self._count = 0
-        self._watch = watch
 
     @property
     def air(self) -> Air:
@@ -55,49 +63,61 @@ class Locator:
 
     def feed(self, block: Block) -> Findings:
         """What has become certain with this block."""
-        notices = self._stations[block.node].feed(block, self._clocks)
-        reached = {station: station.heard_s for station in self._stations.values()}
-        prompt = [station for station, time_s in reached.items() if time_s > max(reached.values()) - PATIENCE_S]
-        judged_s = min((station.judged_s for station in prompt), default=-math.inf)
-        findings = self._advance(judged_s, min((reached[station] for station in prompt), default=-math.inf))
+        fed = self._stations[block.node]
+        lead_s = min(max(fed.heard_s - self._done_s, 0.0), LONGEST_LAG_S) if fed.clock else 0.0
+        notices = fed.feed(block, self._clocks, PATIENCE_S + 4 * self._finder.span_s + lead_s)
+        self._take(fed)
+        self._last_fed_s[fed] = foremost_s = max(station.heard_s for station in self._stations.values())
+        awaited = [
+            station
+            for station, then_s in self._last_fed_s.items()
+            if then_s > foremost_s - PATIENCE_S and station.heard_s > foremost_s - LONGEST_LAG_S
+        ]
+        findings = Findings()
+        if awaited:
+            findings = self._advance(min(each.judged_s for each in awaited), min(each.heard_s for each in awaited))
         findings.notices += notices
         return findings
 
     def finish(self) -> Findings:
         """What is left when the streams have ended."""
         for station in self._stations.values():
-            station.set_clock(self._clocks)
-            station.finish()
+            station.finish(self._clocks)
+            self._take(station)
         return self._advance(math.inf, math.inf)
 
+    def _take(self, station: Station) -> None:
+        for heard in station.take():
+            if heard.time_s > self._done_s - self._finder.span_s:
+                self._finder.add(heard)
+
     def _advance(self, judged_s: float, heard_s: float) -> Findings:
-        stations = self._stations.values()
-        for station in stations:
-            for heard in station.take():
-                if heard.time_s > self._done_s - self._finder.span_s:
-                    self._finder.add(heard)
-        ears = [ear for station in stations for ear in station.ears if ear.clock is not None]
-        clipping = {station.node.name for station in stations if station.health.clipping}
-        fresh, done_s = self._finder.advance(ears, clipping, judged_s, heard_s)
-        self._done_s = max(self._done_s, done_s)
-        self._held += fresh
-        due = [event for event in self._held if event.last_s <= done_s]
-        self._held = [event for event in self._held if event.last_s > done_s]
         findings, speed_m_s = Findings(), speed_of_sound(self.air)
-        for event in sorted(due, key=lambda each: each.fix.solution.time_s if each.is_placed else math.inf):
-            sighting = self._sighting(event, ears, speed_m_s) if event.is_placed else None
-            if sighting is not None:
-                call, state = self._tracker.add(sighting)
-                findings.calls.append(placed(call, sighting.seen, state))
-                self._count, event.is_given = self._count + 1, True
-                if self._watch is not None:
-                    self._watch(sighting, event)
-            elif event.reason and not echoes.is_accounted_for(
-                event, self._finder.events, self._finder.span_s, speed_m_s
-            ):
-                findings.unplaced.append(_unplaced(event))
-                event.is_given = True
-        return findings
+        ears = [ear for station in self._stations.values() if station.clock for ear in station.ears]
+        while True:
+            event, done_s = self._finder.step(ears, judged_s, heard_s)
+            self._done_s = max(self._done_s, done_s)
+            self._held += [event] if event else []
+            due = [each for each in self._held if each.last_s <= done_s]
+            self._held = [each for each in self._held if each.last_s > done_s]
+            for each in sorted(due, key=lambda e: e.fix.solution.time_s if e.fix and e.is_placed else math.inf):
+                self._give(each, ears, speed_m_s, findings)
+            if event is None:
+                return findings
+
+    def _give(self, event: Event, ears: list[Ear], speed_m_s: float, findings: Findings) -> None:
+        sighting = self._sighting(event, ears, speed_m_s) if event.is_placed else None
+        if sighting is not None:
+            call, state = self._tracker.add(sighting)
+            findings.calls.append(placed(call, sighting.seen, state))
+            self._count, event.is_given = self._count + 1, True
+            if self._watch is not None:
+                self._watch(sighting, event)
+        elif event.reason and not echoes.is_accounted_for(event, self._finder.events, self._finder.span_s, speed_m_s):
+            findings.unplaced.append(_unplaced(event))
+            event.is_given = True
+            if self._watch_unplaced is not None:
+                self._watch_unplaced(findings.unplaced[-1], event)
 
     def _sighting(self, event: Event, ears: list[Ear], speed_m_s: float) -> Sighting | None:
         """None for an echo, and for a call that another of its sounds has placed better."""
@@ -108,7 +128,7 @@ class Locator:
         if any(other.is_placed and (other.is_given or other.outranks(event)) for other in rivals):
             event.is_echo = True
             return None
-        clipped = {ear.cluster.name for ear in ears if self._clips(ear, event)}
+        clipped = {ear.cluster.name for ear in ears if ear.clips and ear.is_clipped(*event.span_at_s(ear))}
         sighting = sighting_of(self._count + 1, event.fix, event.heard.sound, self.air, clipped)
         if not self._tracker.continues(sighting):
             if echoes.is_echo(event, [other for other in others if other not in repeats], speed_m_s):
@@ -117,11 +137,12 @@ class Locator:
                 event.reason = Reason.FEW
         return sighting if event.is_placed else None
 
-    def _clips(self, ear: Ear, event: Event) -> bool:
-        if not self._stations[ear.cluster.node.name].health.clipping or ear.cluster.name not in event.direct_s:
-            return False
-        shift_s = event.direct_s[ear.cluster.name] - event.heard.time_s
-        return ear.is_clipped(event.heard.span_s[0] + shift_s, event.heard.span_s[1] + shift_s)
+
+def is_unseparated(found: Call | Unplaced) -> bool:
+    """Whether a result suggests calls that overlap, which imaging may yet tell apart."""
+    if isinstance(found, Call):
+        return "poor_fit" in found.flags
+    return found.reason.startswith((Reason.DISAGREE, Reason.AMBIGUOUS, Reason.FEW))
 
 
 def _unplaced(event: Event) -> Unplaced:
@@ -130,7 +151,7 @@ def _unplaced(event: Event) -> Unplaced:
         time_s=round((start_s + end_s) / 2, 7),
         node=event.heard.ear.cluster.node.name,
         reason=str(event.reason),
-        duration_s=round(end_s - start_s, 5),
+        duration_s=round(max(end_s - start_s, event.heard.sound.scale.hop_s), 5),
         peak_frequency_hz=round(float(contour.frequency_hz[contour.mean_square.argmax()])),
         snr_db=round(10 * math.log10(event.heard.sound.strength), 1),
     )

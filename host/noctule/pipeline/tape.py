@@ -11,17 +11,17 @@ from noctule.types import Floats
 class Tape:
     """Holds on to the blocks themselves, which it never changes."""
 
-    def __init__(self, block: Block, keep_s: float) -> None:
+    def __init__(self, block: Block) -> None:
         self.stream, self.rate_hz = block.stream, block.rate_hz
         self.first = self.end = block.first
         self.clicks: deque[int] = deque()  # frames that are mended in every cut
         self._blocks: deque[Block] = deque()
-        self._keep = round(keep_s * block.rate_hz)
 
-    def append(self, block: Block) -> None:
+    def append(self, block: Block, keep: int) -> None:
+        """Add a block, and let go of those that end more than `keep` frames before it."""
         self._blocks.append(block)
         self.end = block.end
-        while self._blocks[0].end < block.first - self._keep:
+        while self._blocks[0].end < block.first - keep:
             self._blocks.popleft()
         self.first = self._blocks[0].first
         while self.clicks and self.clicks[0] < self.first:

@@ -44,7 +44,7 @@ class Solution:
 
 def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
     """Climb from `start_m` to the posterior's maximum, by Gauss-Newton steps with robust weights."""
-    state, prior, measured = np.zeros(UNKNOWNS), _prior(slowness_sd), model.measured(seen)
+    state, prior, measured = np.zeros(UNKNOWNS), prior_information(slowness_sd), model.measured(seen)
     state[POSITION] = start_m
     ranges_m = np.linalg.norm(start_m - seen.centres_m, axis=1)
     state[EMISSION] = seen.path_m[0] - ranges_m[0]
@@ -119,7 +119,7 @@ def covariance_at(
     places = np.array([cluster.centre_m for cluster in clusters]), offsets_m, present
     surveyed = np.array([(cluster.position_sd_m, cluster.angle_sd_rad) for cluster in clusters]).T
     free, zero = [0, 1, 2, EMISSION, SLOWNESS], np.zeros(count)
-    prior = np.diag(_prior(speed_of_sound_relative_sd(array.air))[free])
+    prior = np.diag(prior_information(speed_of_sound_relative_sd(array.air))[free])
     covariances = np.empty((len(points_m), 3, 3))
     for index, (point_m, snr) in enumerate(zip(points_m, 10 ** (np.nan_to_num(snr_db, nan=-np.inf) / 10), strict=True)):
         phase_m = speed_m_s / (2 * np.pi * np.sqrt(2 * snr + 1e-12))
@@ -133,7 +133,7 @@ def covariance_at(
     return covariances
 
 
-def _prior(slowness_sd: float) -> Floats:
+def prior_information(slowness_sd: float) -> Floats:
     """The reciprocal variance of each unknown."""
     sd = np.full(UNKNOWNS, POSITION_SD_M)
     sd[VELOCITY], sd[SLOWNESS], sd[TEMPLATE_STRETCH] = SPEED_SD_M_S, max(slowness_sd, 1e-7), 0.03

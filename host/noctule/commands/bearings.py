@@ -1,0 +1,36 @@
+"""`noctule bearings`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noctule.commands import _shared
+
+if TYPE_CHECKING:
+    from noctule.cage.array import Array
+    from noctule.pipeline.method import Method
+
+
+@click.command()
+@_shared.recording_argument
+@_shared.array_options
+@_shared.out_option("bearings.csv", "Table of the bearings.")
+@_shared.method_options
+@_shared.time_expansion_option
+def command(recording: Path, array: "Array", out: Path, method: "Method", time_expansion: float | None) -> None:
+    """Find the direction from which each node heard each call.
+
+    One node is enough, and no sync signal is needed. Times are in each node's own file.
+    """
+    from noctule.pipeline.single_node import bearings
+    from noctule.tables import write_bearings
+
+    _shared.check_output(out, recording, array, time_expansion)
+    with _shared.progress_bar("Taking bearings") as progress:
+        found = bearings(recording, array, method=method, time_expansion=time_expansion, progress=progress)
+    write_bearings(out, found)
+    for node, count in Counter(bearing.node for bearing in found).items():
+        click.echo(f"{node}: {count} calls")
+    click.echo(f"Wrote {len(found)} bearings to {out}")

@@ -1,0 +1,44 @@
+"""`noctule detect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noctule.commands import _shared
+
+if TYPE_CHECKING:
+    from noctule.pipeline.method import Method
+
+COLUMNS = ("node", "time_s", "duration_s", "peak_frequency_hz", "snr_db")
+
+
+@click.command()
+@_shared.recording_argument
+@_shared.out_option("detections.csv", "Table of the calls.")
+@click.option("--channel", type=click.IntRange(min=1), default=1, show_default=True, help="Of each file.")
+@_shared.band_option
+@_shared.method_options
+@_shared.time_expansion_option
+def command(
+    recording: Path,
+    out: Path,
+    channel: int,
+    band: tuple[float, float] | None,
+    method: "Method",
+    time_expansion: float | None,
+) -> None:
+    """List the calls in one channel, without positions.
+
+    It needs no array file, so it also serves the files of an ordinary bat detector.
+    """
+    from noctule.pipeline.single_node import detect
+    from noctule.tables import write_csv
+
+    _shared.check_output(out, recording, None, time_expansion)
+    with _shared.progress_bar("Detecting") as progress:
+        calls = detect(
+            recording, channel=channel, band_hz=band, method=method, time_expansion=time_expansion, progress=progress
+        )
+    write_csv(out, COLUMNS, ([getattr(call, column) for column in COLUMNS] for call in calls))
+    click.echo(f"Wrote {len(calls)} calls to {out}")

@@ -1,0 +1,107 @@
+"""What one node can tell alone: which calls it heard, and from where. It needs no sync signal."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from noctule.alignment import FittedClocks
+from noctule.alignment.curve import lone_clock
+from noctule.cage.air import Air
+from noctule.cage.array import Array, Node
+from noctule.cage.clusters import clusters_of
+from noctule.errors import InputError
+from noctule.pipeline.echoes import Event
+from noctule.pipeline.locator import Locator
+from noctule.pipeline.method import Method
+from noctule.pipeline.offline import BLOCK_S
+from noctule.recording import Recording, Stream, array_for, open_recording
+from noctule.results import Bearing, Unplaced
+from noctule.types import Progress, no_progress
+
+LEAST_SNR = 100.0  # of an arrival whose lobe can be trusted with nothing else to confirm it
+RIVAL_MARGIN = 12.0  # by which the best lobe's energy must exceed the next one's, in noise powers
+
+
+def bearings(
+    recording: Path | str,
+    array: Array | Path | str | None = None,
+    *,
+    method: Method | None = None,
+    time_expansion: float | None = None,
+    progress: Progress = no_progress,
+) -> list[Bearing]:
+    """The direction from which each node heard each call, without its echoes, in the order of nodes and time."""
+    array = array_for(recording, array)
+    opened = open_recording(recording, array, time_expansion=time_expansion)
+    boards = [cluster for cluster in clusters_of(array) if cluster.gives_direction]
+    if not boards:
+        cause = "no three of its microphones stand within 20 cm of one another and off one line"
+        raise InputError("the array", cause, "Use `noctule locate`, which also works with scattered microphones")
+    found: list[Bearing] = []
+    runs = [(board, stream) for board in boards for stream in opened.streams if stream.node == board.node.name]
+    for done, (board, stream) in enumerate(runs):
+
+        def keep(_: Unplaced, event: Event, name: str = board.name) -> None:
+            seed = event.seed
+            if seed and seed.lobe is not None and seed.snr > LEAST_SNR and (1 - seed.rival) * seed.snr > RIVAL_MARGIN:
+                direction, sd_rad = seed.bearing
+                sd_deg = math.degrees(math.hypot(sd_rad, seed.cluster.angle_sd_rad))
+                time_s = seed.passes_s(seed.paths_instant_s)
+                found.append(Bearing(name, time_s, direction, sd_deg, 10 * math.log10(seed.snr)))
+
+        alone = replace(array, nodes=(board.node.with_only(board.members),))
+        listen_alone(opened, stream, alone, method, keep, lambda share, done=done: progress((done + share) / len(runs)))  # type: ignore[misc]
+    return sorted(found, key=lambda bearing: (bearing.node, bearing.time_s))
+
+
+def detect(
+    recording: Path | str,
+    *,
+    channel: int = 1,
+    band_hz: tuple[float, float] | None = None,
+    method: Method | None = None,
+    time_expansion: float | None = None,
+    progress: Progress = no_progress,
+) -> list[Unplaced]:
+    """The calls in one channel of each file, each once. It needs no array."""
+    opened, found = open_recording(recording, time_expansion=time_expansion), []
+    for done, stream in enumerate(opened.streams):
+        if channel > stream.channels:
+            raise InputError(recording, f"{stream.node} has no channel {channel}", "Give --channel a lower number")
+        node = Node(stream.node, np.zeros(3), np.zeros((1, 3)), (channel,))
+        alone = array_for(None, Array((node,), Air()), band_hz=band_hz)
+        listen_alone(
+            opened,
+            stream,
+            alone,
+            method,
+            lambda call, _: found.append(call),
+            lambda share, done=done: progress((done + share) / len(opened.streams)),
+        )  # type: ignore[misc]
+    return sorted(found, key=lambda call: (call.node, call.time_s))
+
+
+def listen_alone(
+    recording: Recording,
+    stream: Stream,
+    array: Array,
+    method: Method | None,
+    keep: Callable[[Unplaced, Event], None],
+    progress: Progress = no_progress,
+    span_s: tuple[float, float] | None = None,
+) -> None:
+    """Run the pipeline on one stream, on its own clock. No call gets a position, so `keep` sees them all."""
+    clocks = FittedClocks()
+    clocks.add(stream, lone_clock(stream.rate_hz))
+    first, end = (0, stream.frames) if span_s is None else (round(time_s * stream.rate_hz) for time_s in span_s)
+    locator = Locator(array, clocks, method, watch_unplaced=keep)
+    with threadpool_limits(1):
+        for block in recording.blocks(stream, first, end, frames=round(BLOCK_S * stream.rate_hz)):
+            locator.air = recording.air_at(array, block.first / stream.rate_hz)
+            locator.feed(block)
+            progress(block.end / stream.frames)
+        locator.finish()
