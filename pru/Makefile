@@ -47,4 +47,4 @@ $(BUILD)/noctule.dts: ../deploy/noctule.dts $(BUILD)/definitions.h
 	$(PREPROCESS)
 
 $(BUILD)/NOCTULE.dtbo: $(BUILD)/noctule.dts
-	dtc --symbols --in-format dts --out-format dtb --out $@ $<
+	dtc --warning no-avoid_unnecessary_addr_size --symbols --in-format dts --out-format dtb --out $@ $<

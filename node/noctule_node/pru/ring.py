@@ -6,8 +6,11 @@ from collections import deque
 from noctule_node.pru.board import Window
 from noctule_node.pru.memory import BATCH_FRAMES, FRAME_BYTES, LOSS_RECORDS, Ring
 from noctule_node.source import Chunk
+from noctule_protocol.messages import MAX_BLOCK_BYTES
 
 WRAP = 1 << 32
+# Copied at a time: whole batches, and no more than the backlog keeps without copying them again.
+CHUNK_FRAMES = MAX_BLOCK_BYTES // FRAME_BYTES // BATCH_FRAMES * BATCH_FRAMES
 
 
 def ring_frames(ring: Window) -> int:
@@ -39,13 +42,16 @@ class RingReader:
                 first = max(first, self._losses.popleft()[1])
                 continue
             place = (self._origin + first) % self._frames
-            end = min(written, first + self._frames - place, self._losses[0][0] if self._losses else written)
+            unbroken = self._losses[0][0] if self._losses else written
+            end = min(written, unbroken, first + self._frames - place, first + CHUNK_FRAMES)
             start = Ring.FRAMES + place * FRAME_BYTES
             chunks.append(Chunk(first, self._ring.bytes[start : start + (end - first) * FRAME_BYTES]))
             first = end
         self.end = first
         # The copier went on meanwhile, and may have come round to what was being copied.
         intact = self._oldest_intact(self._unwrap(Ring.WRITTEN, near=written))
+        if not chunks or chunks[0].first >= intact:
+            return chunks
         trimmed = (Chunk(max(at, intact), data[max(intact - at, 0) * FRAME_BYTES :]) for at, data in chunks)
         return [chunk for chunk in trimmed if chunk.data]
 

@@ -1,0 +1,64 @@
+"""What the daemon costs with the PRU source: `python -m benchmarks.pru_source`.
+
+The emulator is far slower than a board, so here a ring full of noise has its count moved on in real time. The daemon is
+the real one, with a full backlog and one host reading under CURVE. The ring is cached memory, unlike a board's.
+"""
+
+import os
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.capture import MB, cpu_s
+from noctule.network import Aggregator
+from noctule_node.pru import memory, timing
+from noctule_node.pru.board import Window
+from noctule_node.pru.firmware import FIRST_FRAME
+from noctule_node.pru.ring import ring_frames
+from tests.pru.bench import codes
+from tests.pru.emulator.board import EmulatedBoard
+from tests.pru.emulator.converter import Converter
+from tests.pru.node import daemon
+
+FILLING_S, MEASURING_S = 68, 30
+BUDGET_PERCENT, BUDGET_MB = 1.5, 300
+
+
+def count_in_real_time(ring: Window, done: threading.Event) -> None:
+    began = time.monotonic()
+    while not done.wait(0.002):
+        batches = int((time.monotonic() - began) * timing.CLOCK_HZ / timing.FRAME_CYCLES / memory.BATCH_FRAMES)
+        ring.set_word(memory.Ring.WRITTEN, FIRST_FRAME + batches * memory.BATCH_FRAMES)
+
+
+def measure(folder: Path, board: EmulatedBoard) -> bool:
+    ring, done = Window(board.subsystem.ddr), threading.Event()
+    noise = np.random.default_rng(0).integers(-32768, 32768, (ring_frames(ring), memory.CHANNELS), dtype=np.int16)
+    ring.bytes[memory.Ring.FRAMES : memory.Ring.FRAMES + noise.nbytes] = noise.tobytes()
+    with daemon(folder, f"--board-root={board.root}") as (array, process), Aggregator(array) as reader:
+        threading.Thread(target=count_in_real_time, args=(ring, done), daemon=True).start()
+        node = psutil.Process(process.pid)
+        for seconds in (FILLING_S, MEASURING_S):
+            began, before = time.monotonic(), cpu_s(node)
+            while time.monotonic() < began + seconds:
+                for block in reader.poll(1):
+                    places = (FIRST_FRAME + np.arange(block.first, block.end)) % len(noise)
+                    assert np.array_equal(block.samples, noise[places])
+        percent = 100 * (cpu_s(node) - before) / (time.monotonic() - began)
+        megabytes, link = node.memory_info().rss / MB, reader.status()["node01"]
+        done.set()
+    print(f"{link.frames} frames, bit for bit; {link.frames_lost} lost; load average {os.getloadavg()[0]:.1f}")
+    print(f"{percent:.2f} % of a core (budget {BUDGET_PERCENT})")
+    print(f"{megabytes:.0f} MB with the ring and {link.held_s:.0f} s held (budget {BUDGET_MB})")
+    return percent < BUDGET_PERCENT and megabytes < BUDGET_MB and not link.frames_lost
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name, EmulatedBoard(Path(name, "board"), Converter(codes)) as emulated:
+        is_met = measure(Path(name), emulated)
+    sys.exit(0 if is_met else "The budget is missed.")
