@@ -5,6 +5,7 @@ import logging
 import socket
 import time
 from pathlib import Path
+from typing import cast
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -14,6 +15,7 @@ from noctule_protocol.keys import key_bytes
 MAX_CONNECTIONS = 16  # a host uses one to watch, one to analyse and one for each capture
 HANDSHAKE_MS = 5000
 LOG_INTERVAL_S = 60.0  # an unpaired host tries again and again
+_READABLE = int(zmq.POLLIN)
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,8 @@ class Gate:
         if descriptor in self._heard:
             self._heard[descriptor] = now
 
-    def attend(self) -> None:
+    def attend(self) -> bool:
+        """Whether a paired host has just been admitted."""
         while has_message(self._events):
             event = recv_monitor_message(self._events)
             if event["event"] == zmq.EVENT_ACCEPTED:
@@ -58,8 +61,10 @@ class Gate:
         # Strangers go first, and never the newcomer, so idle connections cannot lock a paired host out.
         while len(self._heard) > MAX_CONNECTIONS:
             self._hang_up(min(list(self._heard)[:-1], key=self._heard.__getitem__))
+        admitted = False
         while has_message(self._questions):
-            self._answer(self._questions.recv_multipart())
+            admitted |= self._answer(self._questions.recv_multipart())
+        return admitted
 
     def _hang_up(self, descriptor: int) -> None:
         """ZeroMQ has no limit on connections and no call to drop one, but it notices a socket that was shut down."""
@@ -67,15 +72,16 @@ class Gate:
         with contextlib.suppress(OSError), socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as twin:
             twin.shutdown(socket.SHUT_RDWR)
 
-    def _answer(self, question: list[bytes]) -> None:
+    def _answer(self, question: list[bytes]) -> bool:
         version, number, _domain, address, _identity, mechanism, *credentials = question
         paired = mechanism == b"CURVE" and _host_file(self._keys, credentials[0]).is_file()
         if not paired and time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + LOG_INTERVAL_S
             log.warning("refused %s, which is not paired; on that host, run `noctule pair`", address.decode())
         self._questions.send_multipart([version, number, b"200" if paired else b"400", b"", b"", b""])
+        return paired
 
 
-def has_message(source: zmq.Socket[bytes], _events: int = int(zmq.EVENTS), _readable: int = int(zmq.POLLIN)) -> bool:
-    """Cheaper than a poll, and the daemon asks 70 times a second."""
-    return bool(source.get(_events) & _readable)  # type: ignore[operator]
+def has_message(source: zmq.Socket[bytes]) -> bool:
+    """Cheaper than pyzmq's poll."""
+    return bool(cast(int, source.get(zmq.EVENTS)) & _READABLE)

@@ -29,15 +29,15 @@ class Backlog:
         self.layout, self.seconds = layout, seconds
         self.streams = deque([Stream(0, now)])
         self.overrun_frames = 0
-        self._frame_bytes, self._rate_hz = layout.frame_bytes, layout.true_rate_hz
-        self._block_bytes = MAX_BLOCK_BYTES // self._frame_bytes * self._frame_bytes
-        self._capacity_bytes = (seconds + min(MARGIN_S, seconds / 2)) * self._rate_hz * self._frame_bytes
+        self.frame_bytes, self._rate_hz = layout.frame_bytes, layout.true_rate_hz
+        self._block_bytes = MAX_BLOCK_BYTES // self.frame_bytes * self.frame_bytes
+        self._capacity_bytes = (seconds + min(MARGIN_S, seconds / 2)) * self._rate_hz * self.frame_bytes
         self._held_bytes = 0
         self._owners: deque[Stream] = deque()  # of each block held, oldest first
 
     @property
     def held_s(self) -> float:
-        return self._held_bytes / self._frame_bytes / self._rate_hz
+        return self._held_bytes / self.frame_bytes / self._rate_hz
 
     def append(self, chunk: Chunk, now: float) -> None:
         stream = self.streams[-1]
@@ -49,9 +49,9 @@ class Backlog:
                 self.streams.popleft()
         self.overrun_frames += chunk.first - stream.end
         for at in range(0, len(chunk.data), self._block_bytes):
-            stream.blocks.append(Chunk(chunk.first + at // self._frame_bytes, chunk.data[at : at + self._block_bytes]))
+            stream.blocks.append(Chunk(chunk.first + at // self.frame_bytes, chunk.data[at : at + self._block_bytes]))
             self._owners.append(stream)
-        stream.end, stream.end_time = chunk.first + len(chunk.data) // self._frame_bytes, now
+        stream.end, stream.end_time = chunk.first + len(chunk.data) // self.frame_bytes, now
         self._held_bytes += len(chunk.data)
         while self._held_bytes > self._capacity_bytes:
             self._held_bytes -= len(self._owners.popleft().blocks.popleft().data)
@@ -61,15 +61,14 @@ class Backlog:
         blocks = stream.blocks
         if not blocks or first >= end:
             return None
-        if blocks[-1].first == first:  # a host that keeps up
-            block = blocks[-1]
-        else:
-            place = bisect_right(blocks, first, key=lambda block: block.first + len(block.data) // self._frame_bytes)
-            if place == len(blocks) or blocks[place].first >= end:
-                return None
-            block = blocks[place]
+        if blocks[-1].first == first and end == stream.end:  # a host that keeps up
+            return blocks[-1]
+        place = bisect_right(blocks, first, key=lambda block: block.first + len(block.data) // self.frame_bytes)
+        if place == len(blocks) or blocks[place].first >= end:
+            return None
+        block = blocks[place]
         first = max(first, block.first)
-        start, stop = (first - block.first) * self._frame_bytes, (end - block.first) * self._frame_bytes
+        start, stop = (first - block.first) * self.frame_bytes, (end - block.first) * self.frame_bytes
         return Chunk(first, block.data[start:stop])
 
     def time_of(self, stream: Stream, frame: int) -> float:

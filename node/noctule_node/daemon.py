@@ -16,8 +16,9 @@ from noctule_protocol import keys
 from noctule_protocol.messages import Report
 from noctule_protocol.wire import MAX_TEXT_CHARACTERS
 
-# The node's cost is mostly that of waking, so it wakes as seldom as a live position allows.
-TURN_S = 0.014
+# The node's cost is mostly that of waking, so it wakes as seldom as its hosts allow.
+LIVE_TURN_S = 0.018  # a frame waits half of this on average; a turn's frames still fit one block
+SLOW_TURN_S = 0.075
 KEY_FILE = "node.key"
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def serve(
             now = time.monotonic()
             for chunk in source.read():
                 backlog.append(chunk, now)
-            server.answer_requests()
+            server.answer_requests(now)
             server.send_blocks(now)
-            time.sleep(max(now + TURN_S - time.monotonic(), 0.0))
+            turn_s = LIVE_TURN_S if server.is_urgent(now) else SLOW_TURN_S
+            time.sleep(max(now + turn_s - time.monotonic(), 0.0))

@@ -11,19 +11,25 @@ from noctule_node.config import Config
 from noctule_node.source import NodeError
 from noctule_node.subscription import Subscription
 from noctule_protocol import messages, wire
-from noctule_protocol.messages import MAX_CREDIT, Credit, Refused, Reply, Report, Start, Started, Status, Stop, Stopped
+from noctule_protocol.messages import MAX_CREDIT, Credit, Refused, Reply, Report, Start, Started, Status, Stop
 
 # A request between the protocol's limit and this one is told why it is refused; a larger one is not even read.
 HANG_UP_BYTES = 1 << 17
 REQUESTS_PER_TURN = 64  # so that a host that floods the node cannot keep it from its converter
+# Looking for requests costs as much as sending a block. It is done in each turn only for a host that has just
+# connected or that is catching up.
+LOOK_INTERVAL_S = 0.07
+ALERT_S = 0.5
 KEEPALIVE_S = 30  # frees the connections of hosts that vanished
 _FIRST_PART, _LAST_PART = int(zmq.SNDMORE | zmq.DONTWAIT), int(zmq.DONTWAIT)
+_send = zmq.backend.Socket.send  # without pyzmq's layer of Python
 
 
 class Server:
     def __init__(self, config: Config, secret: str, backlog: Backlog, report: Callable[[int], Report]) -> None:
         self._name, self._backlog, self._report = config.name, backlog, report
         self._subscriptions: dict[bytes, Subscription] = {}  # by host; the one last heard from is last
+        self._next_look = self._alert_until = 0.0
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
         self._gate = Gate(self._socket, config.keys, secret)
@@ -31,6 +37,7 @@ class Server:
             (zmq.ROUTER_MANDATORY, 1),  # a send that cannot be queued fails, where ZeroMQ would drop it silently
             (zmq.SNDHWM, 4 * MAX_CREDIT),  # ZeroMQ counts what has left in steps of half this, and replies need room
             (zmq.RCVHWM, 8),
+            (zmq.LINGER, 0),
             (zmq.MAXMSGSIZE, HANG_UP_BYTES),
             (zmq.TCP_KEEPALIVE, 1),
             (zmq.TCP_KEEPALIVE_IDLE, KEEPALIVE_S),
@@ -48,15 +55,24 @@ class Server:
     def close(self) -> None:
         self._context.destroy(linger=0)
 
+    def is_urgent(self, now: float) -> bool:
+        """Whether any host would notice a slow turn."""
+        return now < self._alert_until or any(each.is_live for each in self._subscriptions.values())
+
     def send_blocks(self, now: float) -> None:
         for host, subscription in list(self._subscriptions.items()):
             while message := subscription.take(now):
-                if not self._send(host, message) or isinstance(message, Stopped):
+                if not self._send(host, message) or subscription.is_over:
                     self._subscriptions.pop(host, None)
                     break
 
-    def answer_requests(self) -> None:
-        self._gate.attend()
+    def answer_requests(self, now: float) -> None:
+        if now < self._next_look:
+            return
+        if self._gate.attend():
+            self._alert_until = now + ALERT_S
+        if now > self._alert_until:
+            self._next_look = now + LOOK_INTERVAL_S
         for _ in range(REQUESTS_PER_TURN):
             if not has_message(self._socket):
                 return
@@ -70,7 +86,7 @@ class Server:
             except wire.ProtocolError as error:
                 reply = Refused(str(error))
             if reply:
-                self._send(host.bytes, reply)
+                self._send(host.bytes, wire.encode(reply))
 
     def _act(self, host: bytes, request: messages.Request, now: float) -> Reply | None:
         if isinstance(request, Status):
@@ -83,6 +99,8 @@ class Server:
             return Refused("this connection has no subscription; send Start first")
         self._subscriptions[host] = subscription
         if isinstance(request, Credit):
+            if subscription.credit == 0:  # it is catching up
+                self._next_look, self._alert_until = now, now + ALERT_S
             subscription.credit = min(subscription.credit + request.blocks, MAX_CREDIT)
         elif isinstance(request, Stop):
             subscription.stop_at(request.request, *self._backlog.frame_at(now - request.ago_s))
@@ -98,7 +116,7 @@ class Server:
             stream, first = backlog.streams[0], 0
         if first > stream.end:
             return Refused(f"frame {first} has not been made yet")
-        subscription = Subscription(self._name, backlog, stream, first, min(request.credit, MAX_CREDIT))
+        subscription = Subscription(self._name, backlog, stream, first, min(request.credit, MAX_CREDIT), request.live)
         if request.stop_ago_s is not None:
             subscription.stop_at(request.request, *backlog.frame_at(now - request.stop_ago_s))
         self._subscriptions.pop(host, None)
@@ -108,11 +126,11 @@ class Server:
         age_s = max(now - backlog.time_of(stream, first), 0.0)
         return Started(request.request, backlog.layout, stream.id, first, age_s)
 
-    def _send(self, host: bytes, message: Reply) -> bool:
+    def _send(self, host: bytes, message: bytes) -> bool:
         """A host that is gone, or reads nothing, loses its subscription. It can ask again from its own index."""
         try:
-            self._socket.send(host, _FIRST_PART)
-            self._socket.send(wire.encode(message), _LAST_PART)
+            _send(self._socket, host, _FIRST_PART)
+            _send(self._socket, message, _LAST_PART)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise

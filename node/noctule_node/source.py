@@ -34,7 +34,7 @@ class FrameSource(Protocol):
     def layout(self) -> Layout: ...
 
     def read(self) -> list[Chunk]:
-        """The frames made since the last call. It is called about 70 times a second, and never waits."""
+        """The frames made since the last call. It is called 13 to 56 times a second, and never waits."""
 
     def status(self) -> SourceStatus: ...
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from noctule_node.backlog import Backlog, Stream
-from noctule_protocol.messages import Frames, Stopped
+from noctule_protocol import wire
+from noctule_protocol.messages import Stopped
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,9 @@ class _Stop:
 
 
 class Subscription:
-    def __init__(self, node: str, backlog: Backlog, stream: Stream, first: int, credit: int) -> None:
-        self._node, self._backlog = node, backlog
+    def __init__(self, node: str, backlog: Backlog, stream: Stream, first: int, credit: int, is_live: bool) -> None:
+        self._encoder, self._backlog = wire.FramesEncoder(node), backlog
+        self.is_live, self.is_over = is_live, False
         self.stream, self.next, self.credit = stream, first, credit
         self._stop: _Stop | None = None
 
@@ -25,22 +27,23 @@ class Subscription:
             stream, end = self.stream, self.next
         self._stop = _Stop(request, stream, end)
 
-    def take(self, now: float) -> Frames | Stopped | None:
+    def take(self, now: float) -> bytes | None:
         """The next message that is due and paid for."""
-        if self.credit == 0:
-            return None
         stream, stop = self.stream, self._stop
+        if self.credit == 0 or (self.next == stream.end and not (stop or stream.successor)):
+            return None
         is_last = stop is not None and stop.stream is stream
         end = stop.end if stop and is_last else stream.end
         if chunk := self._backlog.read(stream, self.next, end):
             first, data = chunk
-            self.next = first + len(data) // self._backlog.layout.frame_bytes
+            self.next = first + len(data) // self._backlog.frame_bytes
         elif stop and is_last:
-            return Stopped(stop.request, stream.id, end)
+            self.is_over = True
+            return wire.encode(Stopped(stop.request, stream.id, end))
         elif stream.successor:
             first, data = end, b""  # an empty block says where its stream ended
             self.stream, self.next = stream.successor, 0
         else:
             return None
         self.credit -= 1
-        return Frames(self._node, stream.id, first, max(now - self._backlog.time_of(stream, first), 0.0), data)
+        return self._encoder.encode(stream.id, first, max(now - self._backlog.time_of(stream, first), 0.0), data)

@@ -78,6 +78,7 @@ class Start:
     first: int = 0
     ago_s: float = 0.0
     stop_ago_s: float | None = None
+    live: bool = True  # False lets the node gather a few blocks before it sends them, which costs it less
 
 
 @dataclass(frozen=True, slots=True)

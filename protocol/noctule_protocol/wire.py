@@ -24,6 +24,19 @@ def encode(message: Request | Reply) -> bytes:
     return cast(bytes, msgpack.packb(fields, default=_fields))
 
 
+class FramesEncoder:
+    """`encode` for the blocks of one node, with less work: they are all that a busy node does."""
+
+    def __init__(self, node: str) -> None:
+        self._fields = msgpack.unpackb(encode(messages.Frames(node, 0, 0, 0.0, b"")))
+        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack  # keeps its buffer
+
+    def encode(self, stream: int, first: int, age_s: float, data: bytes) -> bytes:
+        fields = self._fields
+        fields["stream"], fields["first"], fields["age_s"], fields["data"] = stream, first, age_s, data
+        return self._pack(fields)
+
+
 def decode_request(data: bytes) -> Request:
     return cast(Request, _decode(data, _REQUESTS, messages.MAX_REQUEST_BYTES))
 
@@ -92,6 +105,7 @@ def _check(hint: Any, signed: bool) -> Callable[[Any], Any]:
         int: lambda value: type(value) is int and 0 <= value <= MAX_INTEGER,
         float: lambda value: type(value) in (int, float) and math.fabs(value) <= MAX_SECONDS and (signed or value >= 0),
         str: lambda value: type(value) is str and len(value) <= MAX_TEXT_CHARACTERS,
+        bool: lambda value: type(value) is bool,
         bytes: lambda value: type(value) is bytes,
         Literal: lambda value: value in get_args(hint),
     }

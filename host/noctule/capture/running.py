@@ -67,11 +67,14 @@ class Capture:
         cls, array: Array, folder: Path, mode: Mode, labels: Labels, ago_s: float = 0.0, seconds: float | None = None
     ) -> Self:
         """A new capture, in a folder that is empty or not there yet."""
+        for node in array.nodes:  # an array that was built in Python has passed no reader of array files
+            if not node.name or node.name.startswith(".") or set(node.name) & set("/\\\0"):
+                raise InputError(repr(node.name), "this name cannot be that of a file", "Rename the node")
         if not disk.usable_bytes(folder):
             raise InputError(folder, "the disk is full", "Free some space, or choose another disk")
         start = datetime.now(UTC) - timedelta(seconds=ago_s)
         with ExitStack() as undo:
-            reader = undo.enter_context(Aggregator(array, ago_s=ago_s, seconds=seconds))
+            reader = undo.enter_context(Aggregator(array, ago_s=ago_s, seconds=seconds, live=False))
             refuse_if_taken(folder)
             folder.mkdir(parents=True, exist_ok=True)
             lock = FolderLock(folder)
@@ -102,7 +105,7 @@ class Capture:
             manifest = read_manifest(folder)
             recorder, now = Recorder(folder, manifest, lock), datetime.now(UTC)
             ago_s = (now - manifest.asked_start_utc).total_seconds()
-            capture = cls(recorder, Aggregator(array, ago_s=ago_s, resume=recorder.positions()))
+            capture = cls(recorder, Aggregator(array, ago_s=ago_s, live=False, resume=recorder.positions()))
             undo.pop_all()
         if manifest.asked_stop_utc:
             capture.stop((manifest.asked_stop_utc - now).total_seconds())

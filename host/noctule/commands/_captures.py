@@ -45,8 +45,3 @@ def interrupt_on_signals() -> None:
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-
-
-def printable(text: str) -> str:
-    """A label or a node's message, without what would steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from noctule.commands._captures import printable
 from noctule.commands._shared import PATH, time_expansion_option
+from noctule.printing import printable
 
 if TYPE_CHECKING:
     from noctule.capture.manifest import Manifest

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from noctule.commands._captures import interrupt_on_signals, label_options, printable
+from noctule.commands._captures import interrupt_on_signals, label_options
 from noctule.commands._shared import PATH, progress_bar
+from noctule.printing import printable
 
 
 @click.command()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from noctule.commands._captures import printable
 from noctule.commands._shared import PATH, progress_bar
+from noctule.printing import printable
 
 
 @click.command()

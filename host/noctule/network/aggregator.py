@@ -22,7 +22,8 @@ class Aggregator:
 
     It begins `ago_s` in the past, or for the nodes in `resume` at the end of those stretches. With `seconds` it ends
     by itself. With `max_lag_s` it skips ahead whenever it falls that far behind; without, it never skips. With
-    `frames=False` it only watches. Readers are independent: none can hold up another.
+    `frames=False` it only watches, and with `live=False` blocks may come 0.1 s late, which spares the nodes.
+    Readers are independent: none can hold up another.
 
     One thread at a time may read. Any thread may call `status` and `stop_at`.
     """
@@ -35,6 +36,7 @@ class Aggregator:
         seconds: float | None = None,
         max_lag_s: float | None = None,
         frames: bool = True,
+        live: bool = True,
         resume: Mapping[str, Stretch] | None = None,
     ) -> None:
         credentials = [credentials_for(node) for node in array.nodes]
@@ -43,7 +45,8 @@ class Aggregator:
             if addresses.count(address) > 1:
                 raise InputError(node.name, f"another node has its address, {address}", "Pair each node by its own")
         start = time.monotonic() - ago_s
-        self._wish = Wish(start if frames else None, None if seconds is None else start + seconds, seconds, max_lag_s)
+        stop = None if seconds is None else start + seconds
+        self._wish = Wish(start if frames else None, stop, seconds, max_lag_s, live)
         self._contexts: list[Context] = [zmq.Context()]
         self.links: dict[str, Link] = {}
         for node, each in zip(array.nodes, credentials, strict=True):

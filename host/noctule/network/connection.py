@@ -34,6 +34,7 @@ class Connection:
             zmq.CURVE_SERVERKEY: credentials.node_key.encode(),
             zmq.CURVE_PUBLICKEY: credentials.own_keys.public.encode(),
             zmq.CURVE_SECRETKEY: credentials.own_keys.secret.encode(),
+            zmq.LINGER: 0,  # before connecting, or a failed handshake waits for ever to send its first request
             zmq.RECONNECT_IVL: -1,
             zmq.MAXMSGSIZE: 2 * MAX_REPLY_BYTES,
             zmq.RCVHWM: 2 * MAX_CREDIT,

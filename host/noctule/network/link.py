@@ -50,6 +50,7 @@ class Wish:
     stop: float | None = None
     seconds: float | None = None  # count out exactly this many, where one stream spans them
     max_lag_s: float | None = None
+    live: bool = True
 
 
 class Link:
@@ -154,7 +155,7 @@ class Link:
     def _start(self, now: float) -> None:
         assert self.connection and self._wish.start is not None
         self._awaited, self._is_subscribed, self._owed = next(self._requests), False, 0
-        start = messages.Start(self._awaited, MAX_CREDIT, stop_ago_s=self._stop_ago_s(now))
+        start = messages.Start(self._awaited, MAX_CREDIT, stop_ago_s=self._stop_ago_s(now), live=self._wish.live)
         if self.stretches and not self._is_skipping:
             start = replace(start, stream=self.stretches[-1].stream, first=self.stretches[-1].end)
         elif not self._is_skipping:
