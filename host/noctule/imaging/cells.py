@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import grey_opening, maximum_filter
 from scipy.special import gammaincinv
 
 from noctule.cage.clusters import Cluster
@@ -24,6 +24,8 @@ QUIET_SHARE = 0.25  # of the time, at least, a frequency holds only noise
 FALSE_CELLS = 1e-4  # the share of cells of pure noise that are kept
 SKIRT = 0.1  # a cell this much weaker than a neighbour holds only the window's leakage
 MISMATCH = 0.03  # of a cell's power fits no wavefront: the microphones differ, and the window is finite
+# A tone mingles with its own echoes, and has lobes everywhere. So a long call is placed by the sweeps at its ends.
+TONE_S = 8e-3  # a frequency that stays within SKIRT for this long
 DEAD = 0.01  # a microphone with this share of the typical one's power hears nothing
 
 
@@ -37,6 +39,7 @@ class Cells:
     snr: Floats  # (N,)
     rows: Integers  # (N,)
     bins: Integers  # (N,) into `frequency_hz`
+    tones: Floats  # (rows, bins) the power of what is steady, which is left out of the cells
     row_s: Floats  # (rows,) the middle of each window
     frequency_hz: Floats  # (bins,) evenly spaced
 
@@ -81,9 +84,10 @@ def cells_of(cluster: Cluster, clip: Clip, band_hz: tuple[float, float] | None, 
     noise = np.quantile(power[recorded], QUIET_SHARE, axis=0) * count / gammaincinv(count, QUIET_SHARE)
     noise += 1e-12 * power.max()
     loud = power > noise * gammaincinv(count, 1 - FALSE_CELLS) / count
-    rows, bins = np.nonzero(loud & (power > SKIRT * maximum_filter(power, (3, 5))))
+    tones = grey_opening(maximum_filter(power, (1, 3)), (max(round(TONE_S * rate_hz / hop), 3 * HOPS_PER_WINDOW), 1))
+    rows, bins = np.nonzero(loud & (power > SKIRT * maximum_filter(power, (3, 5))) & (tones < SKIRT * power))
     pressure = spectra[:, rows, bins][alive].T * np.sqrt(evening)
     pressure = pressure / np.sqrt(noise[bins] + MISMATCH * power[rows, bins])[:, None]
     row_s = first_s + (np.arange(len(power)) * hop + length / 2) / rate_hz
     cell_power = power[rows, bins]
-    return Cells(working, pressure, cell_power, cell_power / noise[bins], rows, bins, row_s, frequency_hz[band])
+    return Cells(working, pressure, cell_power, cell_power / noise[bins], rows, bins, tones, row_s, frequency_hz[band])

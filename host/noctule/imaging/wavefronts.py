@@ -13,7 +13,7 @@ from scipy import fft
 
 from noctule.cage.clusters import Cluster
 from noctule.direction.grid import LAGS_PER_CYCLE, Cone, curvature_m2
-from noctule.imaging.cells import HOPS_PER_WINDOW, Cells
+from noctule.imaging.cells import HOPS_PER_WINDOW, SKIRT, Cells
 from noctule.imaging.model import energy, evidence
 from noctule.types import Booleans, Complexes, Floats
 
@@ -41,6 +41,7 @@ class Wavefront:
     coupling_s: float  # how far a stretch of 100 % would shift those times
     peak_power: float  # mean square in its loudest window, in full scale
     peak_hz: float
+    tone_side: int  # 1 if it leads into a tone, -1 if it ends one, else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,9 @@ def find_wavefronts(
     for hint in hints:
         search.look(int(np.abs(cells.row_s - hint.time_s).argmin()), hint.cone)
     untried = (cells.row_s >= from_s) & (cells.row_s <= until_s)
-    for _ in range(math.ceil(SEARCHES_PER_S * (until_s - from_s))):
+    if len(cells.power) and cells.tones[untried].max(initial=0) > SKIRT * cells.power.max():
+        untried[:] = True  # the ends of a long call may lie beyond those times
+    for _ in range(math.ceil(SEARCHES_PER_S * untried.sum() * (cells.row_s[1] - cells.row_s[0]))):
         promise = search.promise() * untried
         if not promise.any():
             break
@@ -205,6 +208,8 @@ class _Search:
             math.sqrt(shares @ (time_s - mean_s) ** 2),
             math.sqrt(shares @ (frequency_hz - mean_hz) ** 2),
         )
+        beside = np.clip([rows[0] - HOPS_PER_WINDOW, rows[-1] + HOPS_PER_WINDOW], 0, len(cells.row_s) - 1)
+        before, after = cells.tones[beside].max(axis=1)
         path_variance = HOPS_PER_WINDOW / fit.curvature + (MISMATCH_SD_S * self.speed_m_s) ** 2
         return Wavefront(
             cluster=cells.cluster,
@@ -218,4 +223,5 @@ class _Search:
             coupling_s=mean_hz * spread_s / (spread_hz + 1.0),
             peak_power=float(row_power.max()),
             peak_hz=float(frequency_hz[(power * (rows == row_power.argmax())).argmax()]),
+            tone_side=int(np.sign(after - before)) if max(before, after) > SKIRT * power.max() else 0,
         )
