@@ -16,6 +16,7 @@ from noctule.types import Complexes, Floats
 TAU = 2 * np.pi
 MOST_BANDS = 16
 CELLS_PER_BAND = 4  # of the call's time-bandwidth product; a band so wide leaves out the more distant echoes
+OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as one
 PHASE_SD_RAD = 0.02  # in a band, however loud: no two directions from a caller hear quite the same call
 MISMATCH_SD_S = 0.1e-6  # between the microphones of a board: 2 degrees of phase at 55 kHz
 CURVATURE_SD_PER_M = 0.25  # of the reciprocal range: from 1.2 m to far away
@@ -41,6 +42,7 @@ class Arrival:
     lobe: Floats | None  # (3,) roughly where the paths point; None for a single microphone
     rival: float  # power of the next best lobe, as a share of this one's
     coherence: float  # share of the power that one wavefront explains
+    match: float  # share of the power that follows the template from band to band
     snr: float  # energy over the noise, all microphones together
     band_hz: Floats  # (K,)
     band_amplitude: Floats  # (K,) of the spectrum, in full scale per hertz
@@ -157,14 +159,12 @@ def measure_arrival(
         lobe=lobe,
         rival=rival,
         coherence=float(abs(each.sum()) ** 2 / (len(each) * np.vdot(each, each).real + 1e-30)),
+        match=fit.match,
         snr=fit.snr,
         band_hz=band_hz,
         band_amplitude=np.abs(beam) / len(outputs) * full_scale,
         band_snr=np.abs(beam) ** 2 / len(outputs),
     )
-
-
-OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as one
 
 
 @dataclass(frozen=True)
@@ -176,6 +176,7 @@ class _PhaseFit:
     stretch_sd: float
     instant_s: float
     weight: Floats  # (K,)
+    match: float
     snr: float
 
 
@@ -206,7 +207,9 @@ def _fit_phase(
     noise = math.sqrt(OVERLAP * max(1.0, misfit / max(len(beam) - 3, 1))) / TAU
     snr = float(abs(mean) ** 2 / (OVERLAP * (weight**2 / (power + 1e-9)).sum()))
     delay_sd_s, stretch_sd = noise / math.sqrt(slope_information), noise / math.sqrt(bend_information)
-    return _PhaseFit(delay_s, delay_sd_s, coupling_s, stretch, stretch_sd, mean_cycles / mean_hz, weight, snr)
+    return _PhaseFit(
+        delay_s, delay_sd_s, coupling_s, stretch, stretch_sd, mean_cycles / mean_hz, weight, abs(mean / total) ** 2, snr
+    )
 
 
 def _bands(template: Template, frequency_hz: Floats) -> Floats:

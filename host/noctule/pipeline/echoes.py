@@ -21,6 +21,7 @@ ECHO_SPANS = 2.5  # distinct echoes come within so many times the time that soun
 DISTINCT_ROWS = 180  # and at least within these, 40 ms for bats
 SAME_CALL = 0.6  # similarity of templates
 GREATEST_DUTY = 0.33  # a bat that sweeps is silent for most of the time, even in a buzz
+LOUDER = 10.0  # by which the spectrogram and the matched filter may differ on the energy of one sound
 HINT_RATIO = 250.0  # over the noise; a fainter sound that gets no position is not said to be a call
 GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
@@ -47,7 +48,7 @@ class Event:
     @property
     def is_doubtful(self) -> bool:
         """With few microphones, any echoes fit some position."""
-        return self.fix is None or self.fix.solution.redundancy < 3
+        return self.fix is None or self.fix.solution.redundancy < 2
 
     def outranks(self, other: "Event") -> bool:
         assert self.fix is not None and other.fix is not None
@@ -76,6 +77,13 @@ class Event:
         """Whether a sound lies within this event's direct sound."""
         (start_s, end_s), slack_s = self.span_at_s(heard.ear), GAP_ROWS * heard.sound.scale.hop_s
         return start_s - slack_s <= heard.time_s <= end_s + slack_s
+
+    def is_as_loud(self, heard: Heard) -> bool:
+        """Whether this event's arrival at a sound's cluster has the energy to be that sound."""
+        assert self.fix is not None
+        energy = {arrival.cluster.name: float(arrival.band_snr.sum()) for arrival in self.fix.arrivals}
+        share = energy.get(heard.ear.cluster.name, 0.0) / energy[self.heard.ear.cluster.name]
+        return heard.sound.strength < LOUDER * share * self.heard.sound.strength
 
     def shadow_db(self, heard: Heard, speed_m_s: float) -> float:
         """How far a sound lies below what this event's reverberation could at most be; negative if before it."""
@@ -135,7 +143,11 @@ def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed
             elsewhere = heard.ear.cluster.name not in other.direct_s
             if too_soon or ((shadow_db > SHADOW_DB / 2 or elsewhere) and other.sweeps_like(heard)):
                 return True
-        elif shadow_db > 2 * SHADOW_DB or (not turned and other.is_during(heard)) or (turned and (event.template.similarity(other.template) > SAME_CALL or shadow_db > SHADOW_DB)):
+        elif (
+            shadow_db > 2 * SHADOW_DB
+            or (not turned and other.is_during(heard))
+            or (turned and (event.template.similarity(other.template) > SAME_CALL or shadow_db > SHADOW_DB))
+        ):
             return True
     return False
 

@@ -22,6 +22,8 @@ DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed u
 ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
 CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
 TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
+CLICK_M = 3e-4  # a brief sound that is at all microphones at once, to within this path, is electrical
+CLICK_ROWS = 4
 WIDEST_SD = 0.5  # of the range, for a position that is still worth giving
 
 
@@ -70,7 +72,9 @@ class Finder:
                 and event.can_echo(heard, self.span_s, speed_m_s)
             ):
                 during, alike = event.is_during(heard), event.sweeps_like(heard)
-                if (during and alike) or (shadow_db > ALIKE_SHADOW_DB and (during or alike)):
+                if (during and alike and event.is_as_loud(heard)) or (
+                    shadow_db > ALIKE_SHADOW_DB and (during or alike)
+                ):
                     return None
                 parents += [event] * alike
         template = heard.template()
@@ -82,6 +86,9 @@ class Finder:
             return event
         event.seed = seed = self._seed(heard, template, speed_m_s)
         if seed is None:
+            return None
+        if seed.lobe is not None and np.ptp(seed.paths_m) < CLICK_M and len(heard.sound.outline.ridge) <= CLICK_ROWS:
+            heard.ear.clicks += 1
             return None
         setting = Setting(
             self._volume,

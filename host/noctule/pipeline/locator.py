@@ -47,7 +47,7 @@ class Locator:
         self._watch, self._watch_unplaced = watch, watch_unplaced
         self._last_fed_s: dict[Station, float] = {}  # how far the foremost node was when each last sent something
         self._held: list[Event] = []  # until nothing can turn up that would show them to be echoes
-        self._done_s = -math.inf
+        self._first_s, self._done_s = math.inf, -math.inf
         self._count = 0
 
     @property
@@ -74,7 +74,8 @@ class Locator:
             if then_s > foremost_s - PATIENCE_S and station.heard_s > foremost_s - LONGEST_LAG_S
         ]
         findings = Findings()
-        if awaited:
+        self._first_s = min(self._first_s, foremost_s if awaited else math.inf)
+        if awaited and (len(awaited) == len(self._stations) or foremost_s > self._first_s + PATIENCE_S):
             findings = self._advance(min(each.judged_s for each in awaited), min(each.heard_s for each in awaited))
         findings.notices += notices
         return findings
@@ -135,6 +136,8 @@ class Locator:
                 event.is_echo = True
             elif not event.fix.is_firm:
                 event.reason = Reason.FEW
+            elif "poor_fit" in sighting.call.flags and self._tracker.passes_near(sighting):
+                event.reason = Reason.DISAGREE  # an animal that is tracked, heard partly by way of an echo
         return sighting if event.is_placed else None
 
 

@@ -15,7 +15,7 @@ from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival, measure_arrival, reach_s
 from noctule.direction.grid import Cone
 from noctule.position import candidates
-from noctule.position.model import Observations
+from noctule.position.model import SLOWNESS, TEMPLATE_STRETCH, VELOCITY, Observations
 from noctule.position.solve import SPEED_SD_M_S, Solution, solve
 from noctule.results import Reason
 from noctule.types import Floats
@@ -27,6 +27,7 @@ TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
 CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
 OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
 FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
+LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it is due
 LEAST_SNR = 25.0  # of an arrival, all its microphones together
 
 # Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
@@ -194,25 +195,19 @@ class Search:
 
     def _verify(self, point_m: Floats, sd_m: float, picks: list[int]) -> Fix | None:
         """Measure the picked peaks, solve, and leave out the arrivals that disagree, worst first."""
-        heard = {index: self._arrival(index, pick, point_m, sd_m) for index, pick in enumerate(picks) if pick >= 0}
+        heard = {i: self._arrival(i, self._peaks[i][pick], point_m, sd_m) for i, pick in enumerate(picks) if pick >= 0}
         kept = {index: arrival for index, arrival in heard.items() if arrival is not None}
         solution = self._settle(kept, point_m)
         if solution is None:
             return None
-        # From the better place, the other clusters may turn out to have a peak after all.
-        if len(kept) < len(picks):
-            place_m, place_sd_m = solution.position_m[None], np.array([min(solution.sd_m / 2, sd_m)])
-            again = self._table.assign(place_m, self._lag_sd_m(place_m, place_sd_m))[1][0].tolist()
-            fresh = [index for index, pick in enumerate(again) if pick not in (-1, picks[index]) and index not in kept]
-            found = {index: self._arrival(index, again[index], place_m[0], solution.sd_m) for index in fresh}
-            more = kept | {index: arrival for index, arrival in found.items() if arrival is not None}
-            wider = self._settle(more, place_m[0]) if len(more) > len(kept) else None
-            if wider is not None and len(more) > len(kept):
-                picks = [again[index] if index in fresh else pick for index, pick in enumerate(picks)]
-                solution, kept = wider, more
+        more = kept | self._seek(solution, sd_m, kept, picks)
+        if len(more) > len(kept) and (wider := self._settle(more, solution.position_m)) and len(more) > len(kept):
+            solution, kept = wider, more
         slack_m = 2 * solution.sd_m + self._resolution_m
         is_inside = bool(self.setting.volume.distance_outside_m(solution.position_m) <= min(slack_m, 0.3 + sd_m))
-        merit = sum(float(self._table.merit[index, picks[index]]) for index in kept)
+        merit = sum(
+            self._table.merit[index, picks[index]] if picks[index] >= 0 else candidates.AGREEMENT / 2 for index in kept
+        )
         score = merit - self._outside_cost * (not is_inside)
         score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
         score -= float(np.minimum(self._offences(solution, list(kept.values())) ** 2, OUTLIER**2).sum()) / 2
@@ -220,15 +215,41 @@ class Search:
         strays = self._strays(solution, [index for index in range(len(picks)) if index not in kept]) if is_firm else ()
         return Fix(solution, (self.seed, *kept.values()), strays, score, is_firm, is_inside)
 
-    def _arrival(self, index: int, pick: int, point_m: Floats, sd_m: float) -> Arrival | None:
+    def _seek(self, solution: Solution, sd_m: float, kept: dict[int, Arrival], picks: list[int]) -> dict[int, Arrival]:
+        """The arrivals that can be found at the other clusters, now that the place is better known. Updates `picks`."""
+        missing = [index for index in range(len(picks)) if index not in kept]
+        if not missing:
+            return {}
+        place_m, found = solution.position_m, {}
+        again = self._table.assign(
+            place_m[None], self._lag_sd_m(place_m[None], np.full(1, min(solution.sd_m / 2, sd_m)))
+        )
+        for index in missing:
+            pick, cluster, arrival = int(again[1][0, index]), self._listeners[index].cluster, None
+            if pick not in (-1, picks[index]):
+                arrival = self._arrival(index, self._peaks[index][pick], place_m, solution.sd_m)
+            elif cluster.gives_direction and math.hypot(solution.sd_m, self._own_sd_m[index]) < self._resolution_m / 2:
+                # A whole board, aimed and timed, hears what one microphone loses in the noise or under another call.
+                arrival, pick = self._arrival(index, self._expected(solution, cluster), place_m, solution.sd_m), -1
+                arrival = arrival if arrival and arrival.lobe is not None and arrival.match > LEAST_MATCH else None
+            if arrival is not None:
+                found[index], picks[index] = arrival, pick
+        return found
+
+    def _expected(self, solution: Solution, cluster: Cluster) -> Peak:
+        away, state = solution.position_m - cluster.centre_m - cluster.offsets_m[0], solution.state
+        flight_s = math.sqrt(away @ away) * (1 + state[SLOWNESS]) / self.setting.speed_m_s
+        stretch = away @ state[VELOCITY] / math.sqrt(away @ away) / self.setting.speed_m_s + state[TEMPLATE_STRETCH]
+        return Peak(solution.time_s + flight_s + stretch * self.template.coupling_s, stretch, 0.0, 0.0)
+
+    def _arrival(self, index: int, peak: Peak, point_m: Floats, sd_m: float) -> Arrival | None:
         listener = self._listeners[index]
         cluster = listener.cluster
         toward = point_m - cluster.centre_m
         range_m = math.sqrt(toward @ toward)
         sd_rad = math.hypot(cluster.angle_sd_rad, math.hypot(2 * sd_m, cluster.position_sd_m) / range_m)
         cone = Cone(toward / range_m, min(2 * SLACK_RAD + 3 * sd_rad, math.pi / 2), range_m)
-        peak, speed_m_s = self._peaks[index][pick], self.setting.speed_m_s
-        arrival = listen(listener, self.template, peak, cone, speed_m_s)
+        arrival = listen(listener, self.template, peak, cone, self.setting.speed_m_s)
         if arrival is not None and not arrival.is_coherent:
             arrival = arrival.time_alone() if cluster.microphone_sd_m.any() else None
         least = LEAST_SNR if len(cluster.members) > 1 else 0
@@ -270,7 +291,7 @@ class Search:
             return ()
         place_m = solution.position_m[None]
         picks = self._table.assign(place_m, self._lag_sd_m(place_m, np.full(1, 0.02)))[1][0].tolist()
-        found = (self._arrival(index, picks[index], place_m[0], math.inf) for index in boards if picks[index] >= 0)
+        found = (self._arrival(i, self._peaks[i][picks[i]], place_m[0], math.inf) for i in boards if picks[i] >= 0)
         return tuple(
             arrival for arrival in found if arrival and arrival.lobe is not None and arrival.snr > 8 * LEAST_SNR
         )

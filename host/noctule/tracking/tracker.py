@@ -17,6 +17,7 @@ FASTEST_M_S = 15.0
 GATE = 30.0  # squared distance in standard errors, of position and velocity together
 SWERVE_M_S2 = 25.0  # beyond the filter's smooth flight: wingbeats, and a dive at prey
 ESTABLISHED_CALLS = 3
+NEAR_M = 0.4  # two bats seldom fly closer
 USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
 
@@ -58,6 +59,10 @@ class Tracker:
         """Whether the call lies on an established track."""
         found = self._nearest(sighting, [track for track in self._tracks if track.calls >= ESTABLISHED_CALLS])
         return found is not None and found[0].state.time_s > sighting.seen.time_s - LOST_AFTER_S / 2
+
+    def passes_near(self, sighting: Sighting) -> bool:
+        places = self.expected(sighting.seen.time_s)
+        return any(math.dist(centre_m, sighting.seen.mean[:3]) < radius_m + NEAR_M for centre_m, radius_m in places)
 
     def add(self, sighting: Sighting) -> tuple[Call, Motion]:
         """The call with its track and interval, and the filter's state."""
