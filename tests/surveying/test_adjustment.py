@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from noctule import Air, Array, InputError, Node
 from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Distance
 from noctule.cage.clusters import clusters_of
-from noctule.cage.poses import rigid_fit, turn_deg, with_pose
 from noctule.position import model
 from noctule.surveying.adjustment import Measured
 from noctule.surveying.verdict import fit_poses
+from tests.surveying.poses import errors, taped
 
 BOARD_M = np.array([[0, 0.05, 0.0], [0, 0.02, 0.045], [0, -0.04, 0.03], [0, -0.035, -0.03], [0, 0.01, -0.05]])
 CORNERS = [((0.4, 0.4, 0.8), 35), ((6.6, 0.5, 1.6), 145), ((6.5, 4.5, 0.7), -145), ((0.5, 4.4, 1.5), -35)]
@@ -25,20 +24,6 @@ TRUE = Array(
     Air(temperature_sd_c=0.0),
 )
 PATH_SD_M, INSIDE_SD_M = 4e-4, 1e-5
-
-
-def taped(seed, error_m=0.1, error_deg=10.0, array=TRUE):
-    rng = np.random.default_rng(seed)
-
-    def step(length):
-        return length * (way := rng.normal(size=3)) / np.linalg.norm(way)
-
-    turns = (Rotation.from_rotvec(step(error_deg), degrees=True).as_matrix() for _ in array.nodes)
-    nodes = (
-        with_pose(n, turn @ n.rotation, n.position_m + step(error_m))
-        for n, turn in zip(array.nodes, turns, strict=True)
-    )
-    return replace(array, nodes=tuple(nodes))
 
 
 def anywhere(count, seed=0):
@@ -85,18 +70,10 @@ def surveyed(stated, places_m, *, air=TRUE.air, delays_s=0.0, heard_by=4, wrong_
     return fit_poses(stated, stated, calls, 0.2, Path("night"))
 
 
-def errors(nodes):
-    """In metres and degrees, after the best rigid motion."""
-    fitted_m, true_m = (np.array([node.position_m for node in each]) for each in (nodes, TRUE.nodes[: len(nodes)]))
-    turn, shift = rigid_fit(fitted_m, true_m)
-    twists = [turn @ node.rotation @ true.rotation.T for node, true in zip(nodes, TRUE.nodes, strict=False)]
-    return np.linalg.norm(fitted_m @ turn.T + shift - true_m, axis=1), turn_deg(np.array(twists))
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_from_a_tape_measure_through_echoes_and_wrong_lobes(seed):
-    nodes = surveyed(taped(seed), anywhere(70 + seed, seed), wrong_share=0.05).array.nodes
-    error_m, error_deg = errors(nodes)
+    nodes = surveyed(taped(TRUE, seed), anywhere(70 + seed, seed), wrong_share=0.05).array.nodes
+    error_m, error_deg = errors(nodes, TRUE.nodes)
     assert error_m.max() < 0.002
     assert error_deg.max() < 0.08
     for node, off_m, off_deg in zip(nodes, error_m, error_deg, strict=True):
@@ -105,7 +82,7 @@ def test_from_a_tape_measure_through_echoes_and_wrong_lobes(seed):
 
 
 def test_the_frame_is_that_of_the_stated_poses_each_by_its_error():
-    stated = taped(0)
+    stated = taped(TRUE, 0)
     nodes = surveyed(stated, anywhere(30)).array.nodes
     assert np.mean(
         [n.position_m - s.position_m for n, s in zip(nodes, stated.nodes, strict=True)], axis=0
@@ -117,7 +94,9 @@ def test_the_frame_is_that_of_the_stated_poses_each_by_its_error():
 
 
 def test_a_knocked_tripod_does_not_drag_the_frame():
-    known = [replace(node, position_sd_m=0.001, angle_sd_deg=0.03) for node in (*TRUE.nodes[:3], taped(1).nodes[3])]
+    known = [
+        replace(node, position_sd_m=0.001, angle_sd_deg=0.03) for node in (*TRUE.nodes[:3], taped(TRUE, 1).nodes[3])
+    ]
     nodes = surveyed(replace(TRUE, nodes=tuple(known)), anywhere(40)).array.nodes
     assert all(
         np.linalg.norm(n.position_m - true.position_m) < 0.003 for n, true in zip(nodes, TRUE.nodes, strict=True)
@@ -126,9 +105,9 @@ def test_a_knocked_tripod_does_not_drag_the_frame():
 
 def test_a_distance_sets_the_scale_when_the_temperature_is_wrong():
     length_m = float(np.linalg.norm(TRUE.nodes[0].position_m - TRUE.nodes[2].position_m))
-    stated = replace(taped(2), air=Air(), distances=(Distance(("n0", "n2"), length_m, 0.0005),))
+    stated = replace(taped(TRUE, 2), air=Air(), distances=(Distance(("n0", "n2"), length_m, 0.0005),))
     found = surveyed(stated, anywhere(40), air=Air(temperature_c=24))
-    assert errors(found.array.nodes)[0].max() < 0.002
+    assert errors(found.array.nodes, TRUE.nodes)[0].max() < 0.002
     assert found.warmer_c == pytest.approx(4.3, abs=0.5)  # warmer air also holds more water
     with pytest.raises(InputError, match=r"contradict the distance .* n0 and n2"):
         surveyed(replace(stated, distances=(Distance(("n0", "n2"), length_m + 0.1),)), anywhere(40))
@@ -136,11 +115,11 @@ def test_a_distance_sets_the_scale_when_the_temperature_is_wrong():
 
 def test_enough_calls_give_each_microphones_delay():
     delays_s = np.random.default_rng(4).normal(0, 1e-6, (4, 5))
-    nodes = surveyed(taped(3), anywhere(120), delays_s=delays_s).array.nodes
+    nodes = surveyed(taped(TRUE, 3), anywhere(120), delays_s=delays_s).array.nodes
     left_s = np.array([node.microphone_delays_s for node in nodes]) - delays_s
     assert np.std(left_s - left_s.mean(axis=1, keepdims=True)) < 0.15e-6
-    assert errors(nodes)[1].max() < 0.1
-    assert surveyed(taped(3), anywhere(25)).array.nodes[0].microphone_delays_s is None
+    assert errors(nodes, TRUE.nodes)[1].max() < 0.1
+    assert surveyed(taped(TRUE, 3), anywhere(25)).array.nodes[0].microphone_delays_s is None
 
 
 @pytest.mark.parametrize(
@@ -150,12 +129,12 @@ def test_enough_calls_give_each_microphones_delay():
 )
 def test_calls_that_do_not_determine_the_poses(places_m):
     with pytest.raises(InputError, match="do not determine the poses"):
-        surveyed(taped(5), places_m)
+        surveyed(taped(TRUE, 5), places_m)
 
 
 def test_a_node_that_heard_nothing_keeps_its_stated_pose():
-    stated = taped(6)
+    stated = taped(TRUE, 6)
     found = surveyed(stated, anywhere(40), heard_by=3)
     assert [node.is_determined for node in found.nodes] == [True, True, True, False]
     assert found.array.nodes[3] is stated.nodes[3]
-    assert errors(found.array.nodes[:3])[0].max() < 0.003
+    assert errors(found.array.nodes[:3], TRUE.nodes)[0].max() < 0.003

@@ -31,7 +31,7 @@ def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats
     """
     sd = [(max(n.position_sd_m, LEAST_SD_M), max(math.radians(n.angle_sd_deg), LEAST_SD_RAD)) for n in stated]
     stated_weights, nodes = np.repeat(sd, 3, axis=1) ** -2.0, list(nodes)
-    say = np.ones(len(nodes))
+    say, as_fitted = np.ones(len(nodes)), _rigid_motions(nodes, np.mean([node.position_m for node in nodes], axis=0))
     for _ in range(30):
         centre_m = np.mean([node.position_m for node in nodes], axis=0)
         motions, weights = _rigid_motions(nodes, centre_m), (stated_weights * say[:, None]).ravel()
@@ -44,7 +44,8 @@ def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats
         ]
         misfit = (pose_differences(stated, nodes) ** 2 * stated_weights).mean(axis=1)
         say = 1 / (1 + (misfit / max(KNOCKED_MISFIT, 2 * float(np.median(misfit)))) ** 2)
-    rest = np.eye(len(fit.T)) - motions @ fit
+    # The covariance belongs to the nodes as they were fitted, and is vast along the rigid motions of just those.
+    rest = np.eye(len(weights)) - as_fitted @ np.linalg.solve(as_fitted.T * weights @ as_fitted, as_fitted.T * weights)
     blocks = np.einsum("kikj->kij", (rest @ covariance @ rest.T).reshape(2 * len(nodes), 3, -1, 3))
     worst = np.sqrt(np.abs(np.linalg.eigvalsh(blocks)[:, -1])).reshape(-1, 2)
     of_frame = np.einsum("ij,jk,ik->i", motions, spread, motions).reshape(-1, 2, 3)[:, 0]
