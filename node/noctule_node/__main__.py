@@ -17,8 +17,8 @@ from noctule_node.daemon import KEY_FILE, serve
 from noctule_node.doctor import examine
 from noctule_node.playing import PlayingSource, Repeat
 from noctule_node.pru.board import Board
-from noctule_node.pru.firmware import frame_cycles
 from noctule_node.pru.source import PruSource
+from noctule_node.pru.timing import frame_cycles
 from noctule_node.source import NodeError
 from noctule_node.supervision import serve_supervised
 from noctule_node.wav import WavTake
@@ -52,10 +52,7 @@ def doctor(config: Config, _options: argparse.Namespace) -> None:
 
 def pair(config: Config, options: argparse.Namespace) -> None:
     """Admit a host, and print what it needs to connect. The SSH login that runs this is the authority."""
-    try:
-        host = keys.key_text(bytes.fromhex(options.host_key)) if len(options.host_key or "") == 64 else ""
-    except ValueError:
-        host = ""
+    host = keys.key_from_hex(options.host_key or "")
     if not host:
         raise NodeError("pairing needs a host's public key. On the host, run `noctule pair USER@NODE`.")
     try:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from noctule_node.pru import timing
-from noctule_node.pru.firmware import frame_cycles
 from noctule_node.source import NodeError
 from noctule_protocol.messages import PORT
 from noctule_protocol.wire import is_node_name
@@ -44,7 +43,9 @@ class Config:
             raise NodeError(f"{self.name!r} cannot be a node's name. Use up to 63 letters, digits, `-`, `_` and `.`.")
         if not 0 < self.backlog_s <= MAX_BACKLOG_S:
             raise NodeError(f"backlog_s is {self.backlog_s}. Give more than 0 and at most {MAX_BACKLOG_S:.0f} seconds.")
-        frame_cycles(self.rate_hz)
+        if not timing.is_possible(self.rate_hz):
+            slowest, fastest = (timing.CLOCK_HZ // each for each in (timing.SLOWEST_FRAME_CYCLES, timing.FRAME_CYCLES))
+            raise NodeError(f"rate_hz is {self.rate_hz:g}. Give a rate in hertz, from {slowest} to {fastest}.")
 
 
 def setting_types() -> dict[str, type]:

@@ -13,11 +13,12 @@ from typing import Literal, NamedTuple
 from noctule_node.config import Config
 from noctule_node.pru import memory, pins
 from noctule_node.pru.board import OVERLAY_REMEDY, Board
-from noctule_node.pru.firmware import FAULTS, Firmware, frame_cycles
+from noctule_node.pru.firmware import FAULTS, Firmware
 from noctule_node.pru.ring import RingReader
 from noctule_node.pru.source import SILENCE_S, SILENT
+from noctule_node.pru.timing import frame_cycles
 from noctule_node.source import NodeError
-from noctule_node.weather import WeatherSensor, silence
+from noctule_node.weather import PortTaken, WeatherSensor, silence
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 
 LISTEN_S = 5 * MAX_INTERVAL_S  # holds at least four edges
@@ -115,7 +116,7 @@ class _Node:
                 remedy = "Set `sync_output = true` on one node, and check the cable from it. A lone node needs none."
             raise NodeError(f"channel {memory.CHANNELS} has no sync signal. {remedy}")
         intervals_s = [later - earlier for earlier, later in pairwise(edges_s)]
-        regular = len(intervals_s) > 5 and max(intervals_s) < 1.2 * min(intervals_s)
+        regular = len(intervals_s) > 5 and max(intervals_s) - min(intervals_s) < 4 * STEP_S
         if regular or min(intervals_s) < MIN_INTERVAL_S - 4 * STEP_S or max(intervals_s) > 1.2 * MAX_INTERVAL_S:
             raise NodeError(
                 f"channel {memory.CHANNELS} has edges {min(intervals_s) * 1e3:.1f} to {max(intervals_s) * 1e3:.1f} ms "
@@ -125,10 +126,12 @@ class _Node:
 
     def weather(self) -> str:
         port = str(self._config.weather)
-        if hasattr(self, "_firmware") and not self._firmware.owns:
-            return f"the running daemon has {port}; `journalctl -u noctule-node` tells of any trouble"
+        try:
+            sensor = WeatherSensor(port)
+        except PortTaken:
+            return f"{port} is there and in use; the daemon's log tells of any trouble"
         deadline = time.monotonic() + WEATHER_WAIT_S
-        with WeatherSensor(port) as sensor:
+        with sensor:
             while not (reading := sensor.latest()):
                 if time.monotonic() > deadline:
                     raise NodeError(silence(port))

@@ -1,5 +1,6 @@
 """A weather sensor on a serial port, of a node or of the host."""
 
+import errno
 import logging
 import os
 import re
@@ -27,6 +28,10 @@ class PortError(NodeError):
         self.parts = port, cause, remedy
 
 
+class PortTaken(PortError):
+    pass
+
+
 def open_port(port: str) -> serial.Serial:
     """`port` is a device or one of pyserial's URLs, and may end in `@BAUD`. Reads never wait."""
     with_baud = re.fullmatch(r"(.+)@([1-9]\d{0,6})", port)
@@ -34,10 +39,12 @@ def open_port(port: str) -> serial.Serial:
     try:
         return serial.serial_for_url(device, int(baud), timeout=0, exclusive=True)
     except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EWOULDBLOCK:
+            raise PortTaken(port, "another program has it", "Stop that one, or give another port") from None
         reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         remedy = (
             "Give a port as in /dev/ttyUSB0 or /dev/ttyUSB0@9600. "
-            "Check that it is plugged in, that no other program has it, and that you are in the group dialout"
+            "Check that it is plugged in, and that you are in the group dialout"
         )
         raise PortError(port, f"it cannot be opened as a serial port ({reason})", remedy) from None
 

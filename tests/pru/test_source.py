@@ -11,11 +11,13 @@ import pytest
 
 from noctule import simulation
 from noctule.network import Aggregator
+from noctule_node.config import Config
 from noctule_node.pru import source as source_module
 from noctule_node.pru import timing
 from noctule_node.pru.board import Board
-from noctule_node.pru.firmware import IMAGES, frame_cycles
+from noctule_node.pru.firmware import IMAGES
 from noctule_node.pru.source import PruSource
+from noctule_node.pru.timing import frame_cycles
 from noctule_node.source import Chunk, NodeError
 from tests.capture.rig import until
 from tests.pru.bench import CODES, checked_spans, codes
@@ -103,7 +105,7 @@ def test_rates_become_the_nearest_period():
     assert [frame_cycles(rate) for rate in (284_900, 285_000, 250_000, 192_000, 8000)] == [702, 702, 800, 1042, 25000]
     for rate in (285_400, 7999, 285, 0, -1, float("nan"), float("inf")):
         with pytest.raises(NodeError, match="from 8000 to 284900"):
-            frame_cycles(rate)
+            Config(rate_hz=rate)
 
 
 def test_a_machine_that_is_no_node_gets_a_remedy(tmp_path):

@@ -80,6 +80,13 @@ def test_a_port_that_is_not_there_is_refused_at_once(tmp_path):
         noctule.open_weather(str(tmp_path / "ttyUSB0"))
 
 
+def test_two_readers_do_not_steal_each_others_lines():
+    with fake_sensor([MDA]) as port, noctule.open_weather(port) as first:
+        with pytest.raises(noctule.InputError, match="another program has it"):
+            noctule.open_weather(port)
+        until(lambda: first.latest() == AIR)
+
+
 @pytest.mark.parametrize("owner", ["node", "host"])
 def test_readings_are_stored_with_the_capture_and_set_the_speed_of_sound(tmp_path, owner):
     wav = write_noise(tmp_path, cage_of(1)) / "node01.wav"

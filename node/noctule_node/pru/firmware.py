@@ -1,7 +1,7 @@
 """Loads, starts and stops the firmware, and says what its status means."""
 
 import math
-import secrets
+import os
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,7 +10,6 @@ from noctule_node.pru import memory, pins, timing
 from noctule_node.pru.board import Board, Window
 from noctule_node.pru.memory import Control, Ring, Status
 from noctule_node.pru.ring import WRAP, RingReader, ring_frames
-from noctule_node.source import NodeError
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 
 IMAGES = (Path(__file__).with_name("noctule-sampler.elf"), Path(__file__).with_name("noctule-copier.elf"))
@@ -31,15 +30,6 @@ FAULTS: dict[int, str] = {
     Status.LATE: "the firmware missed a sampling instant. Stop any other program that uses the PRUs or their RAM.",
     Status.NO_TIMER: "the PRUs' timer does not count. Remove other PRU overlays from /boot/uEnv.txt and reboot.",
 }
-
-
-def frame_cycles(rate_hz: float) -> int:
-    """The period nearest to that rate."""
-    cycles = round(timing.CLOCK_HZ / rate_hz) if rate_hz >= 1 else 0
-    if not timing.FRAME_CYCLES <= cycles <= timing.SLOWEST_FRAME_CYCLES:
-        slowest, fastest = (timing.CLOCK_HZ // each for each in (timing.SLOWEST_FRAME_CYCLES, timing.FRAME_CYCLES))
-        raise NodeError(f"rate_hz is {rate_hz:g}. Give a rate in hertz, from {slowest} to {fastest}.")
-    return cycles
 
 
 def prepare(control: Window, ring: Window, ring_address: int, cycles: int, sync_output: bool) -> None:
@@ -63,7 +53,7 @@ def prepare(control: Window, ring: Window, ring_address: int, cycles: int, sync_
     for offset, value in fields.items():
         control.set_word(offset, value)
     for index in range(memory.SEED_WORDS):
-        control.set_word(Control.SYNC_SEED + 4 * index, 1 + secrets.randbelow(WRAP - 1))
+        control.set_word(Control.SYNC_SEED + 4 * index, int.from_bytes(os.urandom(4)) or 1)
     ring.set_word(Ring.WRITTEN, FIRST_FRAME)
     ring.set_word(Ring.OVERRUNS, 0)
 

@@ -37,3 +37,12 @@ BUSY_LOW_CYCLE = BUSY_HIGH_CYCLE + _cycles(CONVERSION_NS) + 3  # and fall, with 
 POWER_UP_CYCLES = _cycles(POWER_UP_NS)
 RESET_CYCLES = 2 * _cycles(max(RESET_NS, WAKE_NS))  # both the pulse and the pause after it
 SETTLING_FRAMES = 8  # dropped after a reset
+
+
+def frame_cycles(rate_hz: float) -> int:
+    """The period nearest to that rate."""
+    return round(CLOCK_HZ / rate_hz)
+
+
+def is_possible(rate_hz: float) -> bool:
+    return rate_hz >= 1 and FRAME_CYCLES <= frame_cycles(rate_hz) <= SLOWEST_FRAME_CYCLES
