@@ -61,7 +61,7 @@ def test_a_body_is_bounded(console):
 
 def test_beyond_loopback_a_token_is_made_up():
     with listening("0.0.0.0", 0, None) as first, listening("0.0.0.0", 0, None) as second:
-        assert first.url.endswith(f"?token={first.guard.token}")
+        assert first.urls[0] == f"http://127.0.0.1:{first.guard.port}/?token={first.guard.token}"
         assert len(first.guard.token) > 20 and first.guard.token != second.guard.token
 
 

@@ -3,14 +3,12 @@
 import base64
 import csv
 import io
-import subprocess
 
 import numpy as np
 import pytest
 import soundfile
 
-from noctule import simulation
-from tests.capture.rig import NOCTULE
+from noctule import InputError, simulation, view
 from tests.console.rig import Console
 
 
@@ -100,8 +98,7 @@ def test_an_empty_recording_is_an_empty_flight(tmp_path):
         assert console.flight("night")["calls"] == []
 
 
-def test_a_recording_without_an_array_is_refused_in_the_terminal(made):
-    run = subprocess.run(
-        [*NOCTULE, "view", made.recording, "--no-browser"], capture_output=True, text=True, check=False
-    )
-    assert run.returncode == 1 and "Give --array" in run.stderr
+def test_a_recording_without_an_array_is_refused_in_the_terminal(tmp_path):
+    made = simulation.simulate(tmp_path / "night", "cage", seconds=0)
+    with pytest.raises(InputError, match="Give --array"):
+        view(made.recording, browser=False)

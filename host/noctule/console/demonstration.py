@@ -57,7 +57,7 @@ def demo(
             service = LiveService(live.array, folder, settings)
             async with service.running():
                 async with serving(service, listener, browser):
-                    say(f"{len(live.daemons)} daemons play a simulated cage. The console is at {listener.url}")
+                    say(f"{len(live.daemons)} daemons play a simulated cage. The console is at {listener}")
                     say("Ctrl-C ends the demo." + ("" if kept else " Its captures go with it, unless you give --out."))
                     await _first_position(service, ending)
                     capture = service.controller.start(Labels(notes="simulated")) if kept else None

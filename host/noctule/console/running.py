@@ -51,7 +51,7 @@ def serve(
         if not os.access(folder, os.W_OK):
             raise InputError(folder, "it cannot be written to", "Give --out another folder")
         async with service.running(), serving(service, listener, browser):
-            say(f"The console is at {listener.url}\nCaptures go to {folder}. Ctrl-C ends the service.")
+            say(f"The console is at {listener}\nCaptures go to {folder}. Ctrl-C ends the service.")
             told = None
             while not await ending.wait(1.0):
                 if (verdict := service.status()["verdict"]) != told and verdict.level != "wait":
@@ -106,7 +106,7 @@ def view(
     async def run(listener: Listener, ending: Ending) -> None:
         service = Service(Library(subjects))
         async with service.running(), serving(service, listener, browser):
-            say(f"The review is at {listener.url}\nCtrl-C ends it.")
+            say(f"The review is at {listener}\nCtrl-C ends it.")
             await ending.wait()
 
     with Ending() as ending, listening(host, port, token) as listener:

@@ -18,13 +18,14 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import ifaddr
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 from yarl import URL
 
 from noctule.console.address import DEFAULT_PORT
 from noctule.console.app import application
-from noctule.console.guard import Guard
+from noctule.console.guard import LOOPBACK_NAMES, Guard
 from noctule.errors import InputError
 from noctule.service.service import Service
 
@@ -41,11 +42,22 @@ class Listener:
     guard: Guard
 
     @property
-    def url(self) -> str:
-        everywhere = ipaddress.ip_address(self.socket.getsockname()[0]).is_unspecified
-        host = socket.gethostname().lower() if everywhere else self.guard.host
+    def urls(self) -> list[str]:
+        """One for each of this machine's addresses that it listens on, loopback first."""
+        hosts = [self.guard.host]
+        if ipaddress.ip_address(self.socket.getsockname()[0]).is_unspecified:
+            own = [each for adapter in ifaddr.get_adapters() for each in adapter.ips]
+            # An IPv6 address comes with its flow and scope; one with a scope is of no use in a browser.
+            six = [each.ip[0] for each in own if isinstance(each.ip, tuple) and not each.ip[2]]
+            hosts = (
+                six if self.socket.family == socket.AF_INET6 else [each.ip for each in own if isinstance(each.ip, str)]
+            )
+        hosts.sort(key=lambda host: host not in LOOPBACK_NAMES)
         query = {"token": self.guard.token} if self.guard.token else {}
-        return str(URL.build(scheme="http", host=host, port=self.guard.port, path="/", query=query))
+        return [str(URL.build(scheme="http", host=host, port=self.guard.port, path="/", query=query)) for host in hosts]
+
+    def __str__(self) -> str:
+        return "\n  or ".join(self.urls)
 
 
 @contextmanager
@@ -83,7 +95,7 @@ async def serving(service: Service, listener: Listener, browser: bool) -> AsyncI
     try:
         await web.SockSite(runner, listener.socket).start()
         if browser:
-            threading.Thread(target=_open_browser, args=[listener.url], daemon=True).start()
+            threading.Thread(target=_open_browser, args=[listener.urls[0]], daemon=True).start()
         yield
     finally:
         await runner.cleanup()

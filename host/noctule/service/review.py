@@ -70,7 +70,7 @@ def flight(subject: Subject) -> str:
     """As JSON. The hearings are most of a table's size, so they wait until a call is chosen."""
     findings, opened = _findings(subject), _open(subject)
     calls = mark_edits(findings.calls, read_edits(subject.table))
-    times_s = [call.time_s for call in (*calls, *findings.unplaced)]
+    times_s = [call.time_s for call in calls] + [call.time_s for call in findings.unplaced]
     length_s = max((stream.frames / stream.rate_hz for stream in opened.recording.streams), default=0.0)
     return as_json(
         {
