@@ -53,8 +53,8 @@ def serve(
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _frame: signals.append(received))
-    secret = keys.load_or_make(config.keys / KEY_FILE).secret
-    with closing(Server(config, secret, backlog, report)) as server, announced(config, server.address):
+    own = keys.load_or_make(config.keys / KEY_FILE)
+    with closing(Server(config, own.secret, backlog, report)) as server, announced(config, server.address, own.public):
         log.info("%s serves %s", config.name, server.address)
         if on_ready:
             on_ready(server.address)

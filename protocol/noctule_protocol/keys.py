@@ -1,6 +1,7 @@
 """CURVE keys. A secret key lives in a file that only its owner can read, and is written nowhere else."""
 
 import os
+import re
 import struct
 import tempfile
 from dataclasses import dataclass, field
@@ -58,5 +59,6 @@ def key_bytes(key: str) -> bytes:
     return bytes(z85.decode(key.encode("ascii")))
 
 
-def key_text(key: bytes) -> str:
-    return str(z85.encode(key).decode())
+def key_from_hex(digits: str) -> str | None:
+    """Z85 has characters that shells and XML take for their own, so keys pass through those in hexadecimal."""
+    return str(z85.encode(bytes.fromhex(digits)).decode()) if re.fullmatch("[0-9a-f]{64}", digits) else None

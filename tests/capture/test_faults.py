@@ -44,17 +44,20 @@ def record_command(live, tmp_path, out, *options):
 
 def test_a_cut_link_costs_nothing_even_across_the_stop(tmp_path):
     out = tmp_path / "capture"
-    with rig.noise_cage(tmp_path) as live, rig.Proxy(live.array.nodes[0].address) as cable:
-        with capturing(rig.with_node(live.array, "node01", address=cable.address), out) as capture:
-            cable.cut()
-            await_more(out, "node02", 1.0)
-            cable.mend()
-            await_more(out, "node01", 1.0)
-            cable.cut()
-            await_more(out, "node02", 0.5)
-            capture.stop()
-            assert not capture.wait(1.0)
-            cable.mend()
+    with (
+        rig.noise_cage(tmp_path) as live,
+        rig.Proxy(live.array.nodes[0].address) as cable,
+        capturing(rig.with_node(live.array, "node01", address=cable.address), out) as capture,
+    ):
+        cable.cut()
+        await_more(out, "node02", 1.0)
+        cable.mend()
+        await_more(out, "node01", 1.0)
+        cable.cut()
+        await_more(out, "node02", 0.5)
+        capture.stop()
+        assert not capture.wait(1.0)
+        cable.mend()
     manifest = rig.assert_is_the_noise(out)
     assert capture.status().problems == ()
     assert [stream.confirmed for stream in manifest.streams] == [True, True]
@@ -66,12 +69,15 @@ def test_a_cut_link_costs_nothing_even_across_the_stop(tmp_path):
 def test_a_cut_beyond_the_backlog_is_one_exact_gap(tmp_path, monkeypatch, filled_s, files):
     monkeypatch.setattr(recorder, "MAX_FILLED_GAP_S", filled_s)
     out = tmp_path / "capture"
-    with rig.noise_cage(tmp_path, 1, backlog_s=1) as live, rig.Proxy(live.array.nodes[0].address) as cable:
-        with capturing(rig.with_node(live.array, "node01", address=cable.address), out) as capture:
-            cable.cut()
-            time.sleep(2)
-            cable.mend()
-            await_more(out, "node01", 2.2)
+    with (
+        rig.noise_cage(tmp_path, 1, backlog_s=1) as live,
+        rig.Proxy(live.array.nodes[0].address) as cable,
+        capturing(rig.with_node(live.array, "node01", address=cable.address), out) as capture,
+    ):
+        cable.cut()
+        time.sleep(2)
+        cable.mend()
+        await_more(out, "node01", 2.2)
     (stream,) = rig.assert_is_the_noise(out).streams
     (gap,) = stream.gaps
     assert len(stream.segments) == files
@@ -85,12 +91,14 @@ def test_a_cut_beyond_the_backlog_is_one_exact_gap(tmp_path, monkeypatch, filled
 
 def test_a_host_that_stalls_past_its_window_and_its_end_catches_up(tmp_path):
     out = tmp_path / "capture"
-    with rig.noise_cage(tmp_path, rate_hz=rig.NODE_RATE_HZ) as live:
-        with subprocess.Popen(record_command(live, tmp_path, out, "--seconds=3")) as process:
-            rig.until(lambda: rig.seconds_on_disk(out, "node01") and rig.seconds_on_disk(out, "node02"))
-            process.send_signal(signal.SIGSTOP)
-            time.sleep(3.5)
-            process.send_signal(signal.SIGCONT)
+    with (
+        rig.noise_cage(tmp_path, rate_hz=rig.NODE_RATE_HZ) as live,
+        subprocess.Popen(record_command(live, tmp_path, out, "--seconds=3")) as process,
+    ):
+        rig.until(lambda: rig.seconds_on_disk(out, "node01") and rig.seconds_on_disk(out, "node02"))
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(3.5)
+        process.send_signal(signal.SIGCONT)
     manifest = rig.assert_is_the_noise(out)
     assert process.returncode == 0
     assert [(stream.frames, stream.gaps) for stream in manifest.streams] == [(3 * rig.NODE_RATE_HZ, [])] * 2
@@ -149,21 +157,23 @@ def test_overruns_beyond_32_bits_across_segments_with_weather(tmp_path, monkeypa
 
 def test_at_any_instant_of_a_kill_the_files_open_as_they_are(tmp_path):
     out = tmp_path / "capture"
-    with rig.noise_cage(tmp_path, rate_hz=rig.NODE_RATE_HZ) as live:
-        with subprocess.Popen(record_command(live, tmp_path, out)) as process:
-            try:
-                rig.until((out / "manifest.json").exists)
-                while rig.seconds_on_disk(out, "node02") < 1:  # a stopped process has left just what a killed one would
-                    process.send_signal(signal.SIGSTOP)
-                    rig.until(lambda: "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text())
-                    rig.assert_is_the_noise(out)
-                    assert noctule.verify(out).ok
-                    process.send_signal(signal.SIGCONT)
-                    time.sleep(0.007)
-                await_more(out, "node01", 0.5)
-            finally:
-                process.kill()
-                killed_s = time.monotonic() - live.origin
+    with (
+        rig.noise_cage(tmp_path, rate_hz=rig.NODE_RATE_HZ) as live,
+        subprocess.Popen(record_command(live, tmp_path, out)) as process,
+    ):
+        try:
+            rig.until((out / "manifest.json").exists)
+            while rig.seconds_on_disk(out, "node02") < 1:  # a stopped process has left just what a killed one would
+                process.send_signal(signal.SIGSTOP)
+                rig.until(lambda: "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text())
+                rig.assert_is_the_noise(out)
+                assert noctule.verify(out).ok
+                process.send_signal(signal.SIGCONT)
+                time.sleep(0.007)
+            await_more(out, "node01", 0.5)
+        finally:
+            process.kill()
+            killed_s = time.monotonic() - live.origin
     for stream in rig.assert_is_the_noise(out).streams:
         assert killed_s - (stream.first_index + stream.frames) / stream.rate_hz < 1
         assert soundfile.info(out / f"{stream.node}.wav").frames == stream.frames

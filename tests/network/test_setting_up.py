@@ -10,6 +10,7 @@ import pytest
 
 from noctule import InputError
 from noctule.network.entries import add_entry, node_entries
+from noctule_protocol import keys
 from tests.capture import rig
 from tests.network.namespaces import private_network
 
@@ -54,9 +55,18 @@ def test_discover_writes_what_avahi_announces(tmp_path, cage):
             settings.write_text(f"[server]\nhost-name={name}\nenable-dbus=no\n")
             stack.enter_context(machine.running("sh", "-c", AVAHI, tmp_path / name / "services", settings))
         rig.until(lambda: "Found 2" in noctule_on(host, "discover", f"--array={cage}").stdout)
-    known, new = tomllib.loads(cage.read_text())["nodes"]
+        known, new = tomllib.loads(cage.read_text())["nodes"]
+        key = keys.load(tmp_path / "spare" / "keys" / "node.key").public
+        paired = rig.with_node(rig.cage_of(1), "node01", address=known["address"], public_key=key)
+        rig.until(
+            lambda: (
+                "Found 2" in noctule_on(host, "discover", "--array", rig.save_array(paired, cage.with_stem("b"))).stdout
+            )
+        )
+    (moved,) = tomllib.loads(cage.with_stem("b").read_text())["nodes"]  # a paired entry follows its key, not its name
     assert (known["address"], "position_m" in known) == (f"tcp://{machines[0].ip}:7401", True)
     assert new == {"name": "spare", "address": f"tcp://{machines[1].ip}:7401"}
+    assert moved["address"] == f"tcp://{machines[1].ip}:7401"
     assert "# measured on Tuesday" in cage.read_text()
 
 

@@ -83,6 +83,7 @@ def test_the_commands_leave_no_daemon_behind(tmp_path, monkeypatch, ending):
             key_file = load_array(out).nodes[0].host_key_file
             assert key_file.read_text().strip() not in out.read_text()
             record = [*rig.NOCTULE, "record", f"--array={out}", f"--out={tmp_path / 'capture'}", "--trial=3"]
+            record.append("--seconds=1e6")  # which the signal cuts short
             with subprocess.Popen(record) as recorder:
                 rig.until(lambda: rig.seconds_on_disk(tmp_path / "capture", "Süd 2"))
                 recorder.terminate()

@@ -220,6 +220,9 @@ class Controller:
             raise InputError(self.folder, "the service is closing", "Start it again")
         if mode == "trigger" and sum(capture.is_fetching for capture in self._captures) >= MAX_FETCHING:
             raise InputError(self.folder, f"{MAX_FETCHING} captures are being fetched", "Try again in a moment")
+        bytes_per_s = sum(link.bytes_per_s for link in self._watcher.status().values())
+        if disk.usable_bytes(self.folder) < (ago_s + 1) * bytes_per_s:  # or each call would leave an empty capture
+            raise disk.full(self.folder)
         folder = new_folder(self.folder, ago_s)
         capture = Capture.begin(self.array, folder, mode, labels or self._labels, ago_s, seconds)
         self._labels = capture.manifest.labels

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from noctule.errors import InputError
+
 WARNING_MINUTES = 10.0
 RESERVE_BYTES = 4_000_000  # left free, so that the manifest can always be written
 
@@ -11,6 +13,10 @@ def usable_bytes(folder: Path) -> int:
     """On the disk that `folder` is on, or would be."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     return max(shutil.disk_usage(existing).free - RESERVE_BYTES, 0)
+
+
+def full(folder: Path) -> InputError:
+    return InputError(folder, "the disk is full", "Free some space, or choose another disk")
 
 
 def minutes_left(folder: Path, bytes_per_s: float) -> float | None:

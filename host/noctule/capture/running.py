@@ -71,7 +71,7 @@ class Capture:
             if not node.name or node.name.startswith(".") or set(node.name) & set("/\\\0"):
                 raise InputError(repr(node.name), "this name cannot be that of a file", "Rename the node")
         if not disk.usable_bytes(folder):
-            raise InputError(folder, "the disk is full", "Free some space, or choose another disk")
+            raise disk.full(folder)
         start = datetime.now(UTC) - timedelta(seconds=ago_s)
         with ExitStack() as undo:
             reader = undo.enter_context(Aggregator(array, ago_s=ago_s, seconds=seconds, live=False))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from noctule.cage.array import Array
@@ -40,13 +41,15 @@ def record(
     capture = Capture.begin(array, out, "record", labels or Labels(), seconds=seconds)
     capture.launch(weather=weather.latest if weather else None)
     watch = _Watch(capture, seconds, progress, warn)
-    for on_interrupt in (capture.stop, capture.give_up):
-        try:
-            while not capture.wait(0.1):
-                watch.look()
-        except KeyboardInterrupt:
-            on_interrupt()
-    capture.wait()
+    try:
+        with suppress(KeyboardInterrupt):
+            watch.until_finished()
+        capture.stop()
+        with suppress(KeyboardInterrupt):
+            watch.until_finished()
+    finally:
+        capture.give_up()
+        capture.wait()
     return capture.status()
 
 
@@ -72,7 +75,11 @@ class _Watch:
         self._disk_minutes = math.inf  # at the last warning
         self._has_said_waiting = False
 
-    def look(self) -> None:
+    def until_finished(self) -> None:
+        while not self._capture.wait(0.1):
+            self._look()
+
+    def _look(self) -> None:
         status = self._capture.status()
         if self._seconds:
             self._progress(min(status.seconds / self._seconds, 1.0))

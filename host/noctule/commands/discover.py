@@ -23,5 +23,5 @@ def command(array: Path | None, seconds: float) -> None:
         )
     for node in found:
         click.echo(f"{node.name:<16} {node.address}")
-    click.echo(f"Found {len(found)} nodes" + (f", and wrote their addresses into {array}." if array else "."))
+    click.echo(f"Found {len(found)} nodes" + (f", and brought {array} up to date." if array else "."))
     click.echo(f"Pair each new one: noctule pair USER@{found[0].host} --array {array or 'FILE'}")

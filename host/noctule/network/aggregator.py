@@ -86,6 +86,8 @@ class Aggregator:
 
     def stop_at(self, instant: float) -> None:
         """End with the frames of that instant of `time.monotonic`, once each node has confirmed its last."""
+        if self._wish.stop is not None and instant < self._wish.stop:
+            self._wish.seconds = None
         self._wish.stop = instant
 
     def close(self) -> None:

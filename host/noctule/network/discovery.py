@@ -10,6 +10,7 @@ from noctule.errors import InputError
 from noctule.network.credentials import address_of
 from noctule.network.entries import add_entry, entry_with, node_entries
 from noctule.types import Progress, no_progress
+from noctule_protocol.keys import key_from_hex
 from noctule_protocol.messages import SERVICE_TYPE
 from noctule_protocol.wire import is_node_name
 
@@ -22,6 +23,7 @@ class Found:
     name: str
     host: str
     port: int
+    claimed_key: str
 
     @property
     def address(self) -> str:
@@ -34,16 +36,19 @@ def discover(array: str | Path | None = None, seconds: float = 3.0, *, progress:
     An answer proves nothing, so it never sets a key: a paired node that has moved must still prove itself.
     """
     found = _listen(seconds, progress)
-    names = [node.name for node in found]
     if array is not None and found:
-        if twice := [node for node in found if names.count(node.name) > 1]:
-            cause = f"{' and '.join(node.host for node in twice[:2])} both have this name"
-            raise InputError(twice[0].name, cause, "Set `name` in /etc/noctule/node.toml, or pair each with --name")
         with node_entries(Path(array)) as entries:
+            written: dict[str, Found] = {}
             for node in found:
-                if entry_with(entries, "address", node.address) is None:
+                entry = entry_with(entries, "public_key", node.claimed_key)
+                if entry is None:
                     entry = entry_with(entries, "name", node.name) or add_entry(entries, node.name)
-                    entry["address"] = node.address
+                    if "public_key" in entry:
+                        continue  # another node has this name, or it has a new key; only pairing can tell
+                if (twin := written.setdefault(str(entry.get("name")), node)) is not node:
+                    remedy = "Set `name` in each /etc/noctule/node.toml, or pair each with --name"
+                    raise InputError(node.name, f"{twin.host} and {node.host} both claim this entry", remedy)
+                entry["address"] = node.address
     return found
 
 
@@ -64,7 +69,7 @@ def _listen(seconds: float, progress: Progress) -> list[Found]:
             answer = zeroconf.get_service_info(SERVICE_TYPE, service, timeout=1000)
             if answer is None or not answer.port:
                 continue
-            name = (answer.properties.get(b"name") or b"").decode(errors="replace")
-            if is_node_name(name) and (hosts := answer.parsed_addresses(IPVersion.V4Only)):
-                found.add(Found(name, hosts[0], answer.port))
+            name, key = answer.decoded_properties.get("name"), key_from_hex(answer.decoded_properties.get("key") or "")
+            if name and is_node_name(name) and key and (hosts := answer.parsed_addresses(IPVersion.V4Only)):
+                found.add(Found(name, hosts[0], answer.port, key))
     return sorted(found, key=lambda node: (node.name, node.host))

@@ -148,8 +148,8 @@ class Link:
 
     def _stop_ago_s(self, now: float) -> float | None:
         stop = self._wish.stop
-        if stop is not None and self.stretches and self.stretches[-1].limit is not None:
-            stop += 0.5 + 1e-3 * (self._wish.seconds or 0.0)  # the count ends it first, however slow its crystal
+        if stop is not None and self._wish.seconds and self.stretches and self.stretches[-1].limit is not None:
+            stop += 0.5 + 1e-3 * self._wish.seconds  # the count ends it first, however slow its crystal
         return now - stop if stop is not None and now >= stop else None
 
     def _start(self, now: float) -> None:

@@ -64,14 +64,14 @@ def pair(
 
 
 def _own_entry(entries: AoT, name: str, address: str, node_key: str) -> Any:
-    """Boards come with one and the same name, and cloned cards with one key, so neither may move another's entry."""
-    if (entry := entry_with(entries, "address", address)) is not None:
-        return entry
-    same_key, entry = entry_with(entries, "public_key", node_key), entry_with(entries, "name", name)
-    if same_key is None and entry is not None and "public_key" in entry:
+    """Boards come with one name and addresses change hands, so neither alone may take a paired node's entry."""
+    there, named = entry_with(entries, "address", address), entry_with(entries, "name", name)
+    if there is not None and (there is named or there.get("public_key", node_key) == node_key):
+        return there
+    if named is not None and named.get("public_key", node_key) != node_key:
         cause = f"it calls itself {name}, and another node is paired under that name"
         raise InputError(address, cause, "Give --name with the entry that is meant")
-    return entry
+    return named
 
 
 def _ask(ssh: list[str], login: str, command: str) -> tuple[str, int, str]:
