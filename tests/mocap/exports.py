@@ -15,6 +15,8 @@ def write_export(path, items, rate_hz=100, *, first_frame=None, types=False, uns
         columns.append(
             [[unseen if np.isnan(row[0]) else f"{number:.5f}" for number in row] + ending for row in numbers]
         )
+        for cells in columns[-1] if are_bodies and unseen == "0.000" else ():
+            cells[6] = "-1.000" if cells[0] == unseen else cells[6]
     rows = [[cell for part in parts for cell in part] for parts in zip(*columns, strict=True)]
     header = [
         ["NO_OF_FRAMES", str(len(rows))],

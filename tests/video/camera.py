@@ -5,7 +5,13 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
+
 LED_PX = (101, 37)
+
+
+def sync_s(seed, seconds):
+    return np.cumsum(np.random.default_rng(seed).uniform(MIN_INTERVAL_S, MAX_INTERVAL_S, int(15 * seconds)))
 
 
 def lit_share(edges_s, time_s, exposure_s):

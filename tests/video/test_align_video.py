@@ -65,7 +65,7 @@ def test_the_papers_short_video_in_slow_motion_and_each_calls_frame(night, tmp_p
     [
         ("time_s,brightness", "{time:.6f},{value:.2f}", None),
         ("\ufeffLED 3;;\n\nBrightness;Time (ms);Gain", "{value:.0f};{ms};3", None),
-        (" ,Mean", "{frame},{value:.2f}", 300),
+        (" ,Label,Area,Mean", "{frame},a.avi,25,{value:.2f}", 300),
         ("", "{time:.6f} {value:.2f}", None),
     ],
 )

@@ -5,12 +5,7 @@ import pytest
 
 from noctule.video.timing import frame_times
 from noctule.video.traces import Trace
-from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
-from tests.video.camera import lit_share
-
-
-def sync_s(seed, seconds):
-    return np.cumsum(np.random.default_rng(seed).uniform(MIN_INTERVAL_S, MAX_INTERVAL_S, int(15 * seconds)))
+from tests.video.camera import lit_share, sync_s
 
 
 def filmed(edges_s, time_s, exposure_s=1e-4):

@@ -58,7 +58,7 @@ def command(
         )
         click.echo(
             f"{known.sum()} of {len(known)} frames have a time, from {first_s:.4f} to {last_s:.4f} s, "
-            f"typically to {1000 * np.median(times.uncertainty_s):.2f} ms."
+            f"typically to {1000 * np.nanmedian(times.uncertainty_s):.2f} ms."
         )
     else:
         click.echo("No frame has a time.")

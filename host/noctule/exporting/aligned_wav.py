@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy.sparse import csr_array
 
 from noctule.alignment import FittedClocks
@@ -13,12 +12,12 @@ from noctule.blocks import Clock
 from noctule.cage.array import Array, Node
 from noctule.files import replacing
 from noctule.recording import Recording, Stream
+from noctule.recording.writing import create_wav
 from noctule.types import Floats, Progress
 
 TAPS = 32  # with the window below, the error stays under -60 dB up to 0.42 of the sample rate
 KAISER_BETA = 7.0
 PHASES = 4096  # steps within one frame: under a nanosecond on a node
-WAV_LIMIT_BYTES = 2**32 - 2**16
 CHUNK_FRAMES = 8192  # a clock is a straight line over so short a time
 
 
@@ -40,9 +39,10 @@ def write_aligned_wav(
     whole_numbers = all(stream.dtype == "int16" for stream in recording.streams)
     owners = [node.name for node, _ in microphones_of(array)]
     first, end = (round(time_s * rate_hz) for time_s in span_s)
-    kind = "WAV" if (end - first) * len(owners) * (2 if whole_numbers else 4) < WAV_LIMIT_BYTES else "RF64"
-    subtype = "PCM_16" if whole_numbers else "FLOAT"
-    with replacing(path) as draft, soundfile.SoundFile(draft, "w", rate_hz, len(owners), subtype, format=kind) as file:
+    with (
+        replacing(path) as draft,
+        create_wav(draft, rate_hz, len(owners), end - first, floats=not whole_numbers) as file,
+    ):
         for start in range(first, end, CHUNK_FRAMES):
             count = min(CHUNK_FRAMES, end - start)
             chunk = np.zeros((count, len(owners)), np.float32)

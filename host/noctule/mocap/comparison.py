@@ -140,10 +140,10 @@ def _best(fits: list[Comparison], reference: str | Path) -> Comparison:
     # A short arc fits nearly any path, so the cost falls steeply with the number of calls explained.
     costs = np.array([max(fit.error_m(50), FINEST_M) / len(fit.calls) ** 1.5 for fit in fits])
     best = fits[costs.argmin()]
-    if best.error_m(50) > WORST_MISFIT * np.linalg.norm(best.reference_m.std(axis=0)):
+    stated_m = np.median([np.trace(call.covariance_m2) for call in best.calls]) ** 0.5
+    if best.error_m(50) > max(stated_m, WORST_MISFIT * np.linalg.norm(best.reference_m.std(axis=0))):
         cause = f"no path in it follows the calls: the best is {best.error_m(50):.2f} m off"
         raise InputError(reference, cause, "Check that both are of the same flight")
-    stated_m = np.median([np.trace(call.covariance_m2) for call in best.calls]) ** 0.5
     margin = RIVAL if best.error_m(50) < CLEAR_WINNER * (stated_m + FINEST_M) else CLEAR_WINNER
     offsets_s = [
         fit.registration.offset_s

@@ -77,7 +77,7 @@ def _still(trajectory: Trajectory, at_s: float | None, export: str | Path) -> tu
     """Rotation and position. Medians, so that a few frames with swapped markers do no harm."""
     chosen = np.arange(len(trajectory.time_s))
     if at_s is not None:
-        chosen = np.abs(trajectory.time_s - at_s).argmin(keepdims=True)
+        chosen = np.argsort(np.abs(trajectory.time_s - at_s))[:1]
         if not abs(trajectory.time_s[chosen[0]] - at_s) <= 0.1:
             raise InputError(export, f"{trajectory.name} was not seen at {at_s:g} s", "Choose another time for --at")
     positions_m = trajectory.position_m[chosen]

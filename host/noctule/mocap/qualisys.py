@@ -31,7 +31,7 @@ class Trajectory:
 
 
 def read_qualisys(path: str | Path) -> list[Trajectory]:
-    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
         named = re.search(r'(?im)^\W*(?:MARKER|BODY)_NAMES"? *([\t;,])', file.read(1 << 18))
         if named is None:
             raise InputError(
@@ -53,6 +53,12 @@ def _trajectories(rows: Iterator[Row], path: str | Path) -> list[Trajectory]:
             rows = chain([(line, cells)], rows)
             break
         header[cells[0].upper()] = [cell for cell in cells[1:] if cell]
+    if any(
+        {"frame", "time"} & set(map(str.lower, cells))
+        for key, cells in header.items()
+        if key.endswith(("TIME", " X", " Y", " Z"))
+    ):
+        raise InputError(path, "its columns are not in QTM's order, which begins with Frame and Time", EXPORT_AGAIN)
     are_bodies = "BODY_NAMES" in header
     names = header.get("BODY_NAMES" if are_bodies else "MARKER_NAMES", [])
     sample = list(islice(rows, 3))
@@ -64,7 +70,8 @@ def _trajectories(rows: Iterator[Row], path: str | Path) -> list[Trajectory]:
     values = table[:, min(lead, 2) :].reshape(len(table), len(names), -1)
     trajectories = []
     for name, own in zip(names, values.swapaxes(0, 1), strict=True):
-        seen = np.isfinite(own).all(axis=1) & own.any(axis=1)  # QTM writes zeros, or NULL, for what it did not see
+        # For what it did not see, QTM writes NULL or zeros; a body's residual is then -1.
+        seen = np.isfinite(own).all(axis=1) & own[:, 7 * are_bodies :].any(axis=1)
         rotation = own[seen, 7:].reshape(-1, 3, 3).swapaxes(1, 2) if are_bodies else None
         if rotation is not None and not np.allclose(np.linalg.det(rotation), 1, atol=0.05):
             raise InputError(path, f"the columns of {name} hold no rotation matrix", EXPORT_AGAIN)

@@ -59,7 +59,8 @@ def plan(
     for number, one in enumerate(arrays):
         for heading in range(HEADINGS):
             flat = (values[..., heading, :].reshape(-1, 3) for values in (points_m, aims))
-            maps[number, ..., heading].flat = expected_error_m(one, next(flat), next(flat), conditions or Conditions())
+            errors_m = expected_error_m(one, next(flat), next(flat), conditions or Conditions())
+            maps[number, ..., heading] = errors_m.reshape(centres_m.shape[:3])
             progress((number + (heading + 1) / HEADINGS) / len(arrays))
     ambiguous, heard, warnings = ambiguous_share(found, found.volume), np.isfinite(maps[0]).mean(), []
     if ambiguous > MOST_AMBIGUOUS:
@@ -80,7 +81,7 @@ def plan(
 def _cells(volume: Volume) -> tuple[Floats, ...]:
     size_m = volume.max_m - volume.min_m
     counts = np.round(size_m / (size_m.prod() / CELLS) ** (1 / 3)).clip(3, 24).astype(int)
-    return tuple(np.linspace(*ends, count + 1) for *ends, count in zip(volume.min_m, volume.max_m, counts, strict=True))
+    return tuple(np.linspace(volume.min_m[axis], volume.max_m[axis], counts[axis] + 1) for axis in range(3))
 
 
 def _surveyed(array: Array) -> list[Array]:

@@ -62,4 +62,6 @@ def draw_maps(
 
 
 def _median_mm(error_m: Floats, depth: int) -> Floats:
-    return np.asarray(np.ma.median(np.ma.masked_invalid(1000 * error_m), axis=(depth, 3)).filled(np.nan))
+    placed = np.isfinite(error_m).any(axis=(depth, 3), keepdims=True)
+    medians_m = np.nanmedian(np.where(placed, error_m, 0.0), axis=(depth, 3))
+    return np.where(placed.squeeze((depth, 3)), 1000 * medians_m, np.nan)

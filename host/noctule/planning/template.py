@@ -71,6 +71,7 @@ def init(
     microphones: int | None = None,
     temperature_c: float = 20.0,
     humidity_percent: float = 50.0,
+    full_scale_db: float | None = None,
 ) -> Array:
     """Write an array file for a cage of that length, width and height. With `microphones`, it is for one recorder."""
     out, volume = Path(out), Volume(np.zeros(3), np.array(cage_m, float))
@@ -86,6 +87,8 @@ def init(
     else:
         placed = nodes_around(volume, nodes)
         text += NODES + "\n".join(_table(_node_keys(node), NODE_NOTES if node is placed[0] else {}) for node in placed)
+    if full_scale_db is not None:
+        text = text.replace("# full_scale_db = 110.0", f"full_scale_db = {float(full_scale_db)}")
     array = parse_array(text, out)
     with replacing(out) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -67,20 +67,24 @@ def _page(
 ) -> str:
     findings = source.findings
     template = files("noctule.reporting").joinpath("report.html").read_text(encoding="utf-8")
-    return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
-        title=title,
-        labels=source.labels,
-        headline=tallies.headline(source),
-        pictures=pictures,
-        tracks=tallies.track_table(findings),
-        nodes=tallies.node_table(source),
-        reasons=tallies.count_table("Why it was not placed", map(tallies.kind_of_reason, findings.unplaced)),
-        flags=tallies.count_table("Flag", (flag for call in findings.calls for flag in call.flags)),
-        notices=tallies.notice_table(findings),
-        settings=tallies.settings_table(source, selection),
-        array_toml=source.array and array_to_toml(source.array),
-        traces=_traces(series, source.array),
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+    return (
+        jinja2.Environment(autoescape=True, trim_blocks=True)
+        .from_string(template)
+        .render(
+            title=title,
+            labels=source.labels,
+            headline=tallies.headline(source),
+            pictures=pictures,
+            tracks=tallies.track_table(findings),
+            nodes=tallies.node_table(source),
+            reasons=tallies.count_table("Why it was not placed", map(tallies.kind_of_reason, findings.unplaced)),
+            flags=tallies.count_table("Flag", (flag for call in findings.calls for flag in call.flags)),
+            notices=tallies.notice_table(findings),
+            settings=tallies.settings_table(source, selection),
+            array_toml=source.array and array_to_toml(source.array),
+            traces=_traces(series, source.array),
+            plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+        )
     )
 
 

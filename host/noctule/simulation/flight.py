@@ -17,7 +17,7 @@ class Flight(Protocol):
 
 def velocity_m_s(flight: Flight, time_s: Floats) -> Floats:
     step_s = 1e-4
-    return (flight.position_m(time_s + step_s) - flight.position_m(time_s - step_s)) / (2 * step_s)
+    return np.asarray((flight.position_m(time_s + step_s) - flight.position_m(time_s - step_s)) / (2 * step_s))
 
 
 @dataclass(frozen=True)

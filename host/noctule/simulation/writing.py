@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from noctule.cage.array import Array
 from noctule.cage.array_file import array_to_toml
 from noctule.errors import InputError
+from noctule.recording.writing import create_wav
 from noctule.simulation.crystals import crystals_of
+from noctule.simulation.electronics import sync_edges_s
 from noctule.simulation.emissions import emissions_of
 from noctule.simulation.presets import preset
 from noctule.simulation.rendering import channel_count, node_blocks
@@ -21,7 +22,7 @@ from noctule.simulation.truth import Truth, truth_of
 from noctule.types import Floats, Progress, no_progress
 
 MOCAP_RATE_HZ = 100
-WAV_LIMIT_BYTES = 2**32 - 2**16  # a longer file is RF64
+CAMERA_RATE_HZ, CAMERA_START_S, LONGEST_FILM_S = 300, 1.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,7 @@ def _write_audio(scene: Scene, folder: Path, progress: Progress) -> None:
     crystals, emissions = crystals_of(scene), emissions_of(scene)
     for index, node in enumerate(scene.array.nodes):
         crystal, channels = crystals[node.name], channel_count(node)
-        kind = "WAV" if 2 * channels * crystal.frames < WAV_LIMIT_BYTES else "RF64"
-        with soundfile.SoundFile(
-            folder / f"{node.name}.wav", "w", crystal.rate_hz, channels, "PCM_16", format=kind
-        ) as file:
+        with create_wav(folder / f"{node.name}.wav", crystal.rate_hz, channels, crystal.frames) as file:
             for block in node_blocks(scene, node, crystal, emissions):
                 file.write(block.samples)
                 progress((index + block.end / crystal.frames) / len(crystals))
@@ -125,6 +123,11 @@ def _write_truth(truth: Truth, folder: Path) -> None:
     in_files_s = np.column_stack([crystal.frame(instants_s) / crystal.rate_hz for crystal in crystals.values()])
     _write_numbers(folder / "clocks.csv", ",".join(crystals), in_files_s)
     _write_flight(truth, folder / "flight.tsv")
+    filmed_s = np.arange(CAMERA_START_S, min(truth.scene.seconds, LONGEST_FILM_S), 1 / CAMERA_RATE_HZ)
+    lit = np.searchsorted(sync_edges_s(truth.scene), filmed_s) % 2
+    _write_numbers(
+        folder / "led.csv", "time_s,brightness", np.column_stack([filmed_s - CAMERA_START_S, 30 + 200 * lit])
+    )
 
 
 def _write_flight(truth: Truth, path: Path) -> None:

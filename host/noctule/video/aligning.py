@@ -9,7 +9,6 @@ from noctule.alignment import EdgeFinder, FittedClocks, fit_clocks
 from noctule.cage.array import Array
 from noctule.edits import read_edited
 from noctule.errors import InputError
-from noctule.files import refuse_overwriting
 from noctule.recording import Recording, array_for, open_recording
 from noctule.results import Call
 from noctule.tables import companion, write_csv
@@ -43,9 +42,8 @@ def align_video(
     video, found = Path(video), array_for(recording, array)
     opened = open_recording(recording, found, time_expansion=time_expansion)
     placed = read_edited(Path(calls)).calls if calls else []
-    inputs = [video, *opened.files, *(Path(path) for path in (calls, array) if isinstance(path, str | Path))]
     for path in (Path(out), companion(Path(out), "calls.csv")) if out else ():
-        refuse_overwriting(path, *inputs)
+        opened.check_output(path, video, calls, array)
     if not any(node.sync_channel for node in found.nodes):
         raise InputError(recording, "the array has no sync_channel", "Record the LED's signal, and name its channel")
 
@@ -65,7 +63,7 @@ def align_video(
         times = fits[0]
     if out:
         rows = zip(times.trace.frames.tolist(), times.time_s.round(6), times.uncertainty_s.round(6), strict=True)
-        write_csv(Path(out), FRAME_COLUMNS, (row if np.isfinite(row[1]) else (row[0], None, None) for row in rows))
+        write_csv(Path(out), FRAME_COLUMNS, rows)
         if calls:
             write_csv(companion(Path(out), "calls.csv"), CALL_COLUMNS, _call_rows(placed, times))
     return times

@@ -74,11 +74,14 @@ def frame_times(trace: Trace, sync_s: Floats) -> FrameTimes | None:
     astray = _astray(frames_s, edges_s, matched, covered)
     if astray.mean() > 1 - LEAST_MATCHED:
         return None
+    if states[-1] > states[0]:  # this camera does lose frames, and at the ends there is too little to show it
+        astray |= (frames_s < edges_s[matched][1]) | (frames_s > edges_s[matched][-2])
     least_s, most_s = _lost_before_s(frames_s, edges_s, lost_s, account.doubts < SURE)
     time_s = line[0] + line[1] * frames_s + (least_s + most_s) / 2
     sd_line_s = np.sqrt(covariance[0, 0] + 2 * covariance[0, 1] * frames_s + covariance[1, 1] * frames_s**2)
     uncertainty_s = 2 * sd_line_s + (most_s - least_s) / 2
-    time_s[astray | (uncertainty_s > max(period_s, 3 * sd_s))] = np.nan
+    unknown = astray | (uncertainty_s > max(period_s, 3 * sd_s))
+    time_s[unknown] = uncertainty_s[unknown] = np.nan
     stamped = int((np.round(np.diff(trace.time_s) / period_s) - 1).clip(0).sum())
     return FrameTimes(
         trace,

@@ -1,10 +1,10 @@
 """The LED's brightness in each frame, and the instants at which it switches."""
 
-import csv
 import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -55,49 +55,56 @@ class Trace:
 
 def read_trace(path: Path, fps: float | None) -> Trace:
     """A table with a column of brightness, and perhaps one of times or of frame numbers."""
-    headings, table = _table(path)
-    columns = dict(zip(headings, table.T, strict=False))
-    times = [(column, match) for name, column in columns.items() if (match := TIME_HEADING.fullmatch(name))]
-    time_s = times[0][0] * SECONDS_PER_UNIT[times[0][1][1].lower()] if times else None
-    frames = next((column for name, column in columns.items() if FRAME_HEADING.fullmatch(name)), None)
-    named = [column for name, column in columns.items() if BRIGHTNESS_HEADING.fullmatch(name)]
-    if not named and table.shape[1] > 1 + max(1, (time_s is not None) + (frames is not None)):
-        raise InputError(path, "it is not clear which column is the LED's", "Head that column `brightness`")
-    if time_s is None and frames is None and table.shape[1] == 2 and (np.diff(table[:, 0]) > 0).all():
-        frames, time_s = (table[:, 0], None) if (table[:, 0] % 1 == 0).all() else (None, table[:, 0])
-    frames = np.arange(len(table)) if frames is None else frames
+    lines, columns = _table(path)
+
+    def take(heading: re.Pattern[str]) -> tuple[str, Floats] | tuple[str, None]:
+        return next((columns.pop(at) for at, (name, _) in enumerate(columns) if heading.fullmatch(name)), ("", None))
+
+    (time_name, time_s), (_, frames), (_, brightness) = map(take, (TIME_HEADING, FRAME_HEADING, BRIGHTNESS_HEADING))
+    if time_s is not None and (unit := TIME_HEADING.fullmatch(time_name)):
+        time_s = time_s * SECONDS_PER_UNIT[unit[1].lower()]
+    if time_s is None and frames is None and len(columns) > (brightness is None) and (np.diff(columns[0][1]) > 0).all():
+        first = columns.pop(0)[1]  # as ImageJ has it, with no heading
+        frames, time_s = (first, None) if (first % 1 == 0).all() else (None, first)
+    if brightness is None and len(columns) != 1:
+        raise InputError(path, "it has no column that is clearly the LED's", "Head that column `brightness`")
     if time_s is None and fps is None:
         raise InputError(path, "it has no column `time_s`", "Add one, or give the frame rate with --fps")
-    time_s = frames if time_s is None else time_s
-    if not (np.diff(time_s) > 0).all():
-        raise InputError(
-            path, "its times or frames do not rise from row to row", "Sort it, and give each frame one row"
-        )
-    return Trace(frames.astype(int), time_s, named[0] if named else table[:, -1])
+    frames = np.arange(len(lines)) if frames is None else frames
+    time_s, brightness = frames if time_s is None else time_s, columns[0][1] if brightness is None else brightness
+    for faults, cause in (
+        (~np.isfinite(frames + time_s + brightness), "lacks a number"),
+        (np.diff(time_s, prepend=-np.inf) <= 0, "is not later than the line before"),
+    ):
+        if faults.any():
+            raise InputError(
+                path, f"line {lines[faults.argmax()]} {cause}", "Give one full row for each frame, in order"
+            )
+    return Trace(frames.astype(int), time_s, brightness)
 
 
-def _table(path: Path) -> tuple[list[str], Floats]:
-    """The last row of text before the numbers, and the numbers."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    middle = " ".join(line.strip() for line in lines[len(lines) // 2 :][:3])
+def _table(path: Path) -> tuple[list[int], list[tuple[str, Floats]]]:
+    """The lines that hold the data, and each column that has numbers, with its heading."""
+    texts = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    middle = " ".join(text.strip() for text in texts[len(texts) // 2 :][:3])
     delimiter = next((mark for mark in ";\t," if mark in middle), " ")
     headings: list[str] = []
-    rows: list[list[float]] = []
-    for line, cells in enumerate(csv.reader(map(str.strip, lines), delimiter=delimiter, skipinitialspace=True), 1):
-        cells = [cell.strip() for cell in cells if cell.strip()]
-        if not cells or cells == headings or cells[0].startswith("#"):
-            continue
+    rows: dict[int, list[float]] = {}
+    for line, text in enumerate(texts, start=1):
+        cells = [cell.strip(' "') for cell in (text.split() if delimiter == " " else text.split(delimiter))]
         numbers = [_number(cell) for cell in cells]
-        if not rows and all(map(math.isnan, numbers)):
+        if not any(cells) or cells == headings or text.startswith("# "):
+            continue
+        if rows or not all(map(math.isnan, numbers)):
+            rows[line] = numbers
+        elif any(
+            heading.fullmatch(cell) for cell in cells for heading in (TIME_HEADING, FRAME_HEADING, BRIGHTNESS_HEADING)
+        ):
             headings = cells
-        elif not all(map(math.isfinite, numbers)) or len(numbers) != len(rows[0] if rows else numbers):
-            raise InputError(path, f"line {line} is not a full row of numbers", "Correct it, or take it out")
-        else:
-            rows.append(numbers)
-    width = len(rows[0]) if rows else 1
-    # ImageJ leaves its first column, the frame's number, without a heading.
-    headings = ["frame", *headings] if len(headings) == width - 1 > 0 else headings
-    return headings if len(headings) == width else [], np.reshape(rows, (-1, width))
+    if delimiter == "," and len(headings) == 1 and any(len(numbers) > 1 for numbers in rows.values()):
+        raise InputError(path, "it has one heading and two columns, as decimal commas give", "Write decimal points")
+    columns = zip(chain(headings, repeat("")), zip_longest(*rows.values(), fillvalue=math.nan), strict=False)
+    return list(rows), [(name, np.array(values)) for name, values in columns if not all(map(math.isnan, values))]
 
 
 def _number(cell: str) -> float:

@@ -1,0 +1,63 @@
+"""The tutorials' commands, run by a shell just as they are printed."""
+
+import csv
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import numpy as np
+
+from noctule.commands import main
+from noctule.simulation import PRESETS, score, truth_of
+from noctule.tables import read_findings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def follow(page, folder):
+    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.S))
+    home = {"HOME": str(folder), "XDG_CONFIG_HOME": str(folder / ".config")}
+    env = os.environ | home | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with subprocess.Popen(["bash", "-ec", script], cwd=folder, env=env, start_new_session=True) as shell:
+        try:
+            assert shell.wait(280) == 0
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGTERM)
+
+
+def column(path, name):
+    with path.open() as file:
+        return np.array([float(row[name] or "nan") for row in csv.DictReader(file)])
+
+
+def test_from_an_empty_cage_to_a_figure(tmp_path):
+    follow("tutorial.md", tmp_path)
+    errors_m = column(tmp_path / "comparison.csv", "error_m")
+    assert len(errors_m) > 0.9 * len(column(tmp_path / "night/truth/calls.csv", "time_s"))
+    assert np.median(errors_m) < 0.005
+    assert abs(column(tmp_path / "frames.csv", "time_s")[0] - 1.0) < 0.5 / 300
+    assert np.isfinite(column(tmp_path / "frames.calls.csv", "frame")).sum() > 40
+    for name in ("plan.png", "capture/node04.wav", "report_figures/views.pdf", "export/clips/call_000001.wav"):
+        assert (tmp_path / name).stat().st_size > 1000
+
+
+def test_one_sound_card(tmp_path):
+    follow("tutorial-sound-card.md", tmp_path)
+    result = score(read_findings(tmp_path / "calls.csv").calls, truth_of(PRESETS["sound-card"]))
+    assert (result.recall > 0.9, result.false, result.median_mm < 10) == (True, 0, True)
+    assert (tmp_path / "report.html").exists()
+
+
+def test_the_commands_that_need_real_nodes_at_least_parse():
+    lines = re.findall(r"^\$ noctule (.*)", (DOCS / "tutorial.md").read_text(), re.M)
+    assert lines
+    for name, *arguments in map(shlex.split, lines):
+        context = main.get_command(click.Context(main), name).make_context(name, arguments)
+        assert context.params["array"] == Path("array.toml")
