@@ -43,3 +43,4 @@ from .pipeline.posteriors import direction_posterior as direction_posterior
 from .pipeline.posteriors import position_posterior as position_posterior
 from .pipeline.single_node import bearings as bearings
 from .pipeline.single_node import detect as detect
+from .season.batch import batch as batch

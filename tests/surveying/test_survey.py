@@ -9,11 +9,15 @@ import noctule
 from noctule import simulation
 from noctule.cage.array_file import array_to_toml
 from noctule.commands import main
+from noctule.simulation.flight import Straight
 from tests.surveying.poses import errors, taped
+
+PERCHED = simulation.Caller(Straight((3.0, 2.0, 1.5), (0.0, 0.0, 0.0)), scan_deg=40)
+SCENES = simulation.PRESETS | {"perched": replace(simulation.PRESETS["cage"], callers=(PERCHED,))}
 
 
 def run_survey(folder, preset, seconds, out="fitted.toml"):
-    made = simulation.simulate(folder / "night", replace(simulation.PRESETS[preset], seconds=seconds, seed=1))
+    made = simulation.simulate(folder / "night", replace(SCENES[preset], seconds=seconds, seed=1))
     (folder / "rough.toml").write_text("# measured by tape\n" + array_to_toml(taped(made.array, 1)))
     arguments = ["survey", made.recording, "--array", folder / "rough.toml", "--out", folder / out]
     return made, CliRunner().invoke(main, [*map(str, arguments), "--band", "20000", "130000"])
@@ -21,7 +25,7 @@ def run_survey(folder, preset, seconds, out="fitted.toml"):
 
 @pytest.mark.parametrize("preset", ["cage", "clicker"])
 def test_from_a_tape_measure_to_millimetres(tmp_path, preset):
-    made, result = run_survey(tmp_path, preset, 5.0)
+    made, result = run_survey(tmp_path, preset, 8.0)
     assert result.output.count("now good to") == 4, result.output
     assert (tmp_path / "fitted.toml").read_text().startswith("# measured by tape\n")
     fitted = noctule.load_array(tmp_path / "fitted.toml")
@@ -34,7 +38,7 @@ def test_from_a_tape_measure_to_millimetres(tmp_path, preset):
         assert off_deg / 4 < node.angle_sd_deg < 0.2
 
 
-@pytest.mark.parametrize("preset", ["speaker", "empty"])
+@pytest.mark.parametrize("preset", ["perched", "empty"])
 def test_a_source_that_stands_still_or_none_gives_no_file(tmp_path, preset):
     _, result = run_survey(tmp_path, preset, 2.0)
     assert result.exit_code == 1

@@ -18,6 +18,7 @@ from noctule.direction.arrival import MISMATCH_SD_S
 from noctule.position import model
 from noctule.position.model import POSITION, SLOWNESS, VELOCITY, Observations
 from noctule.position.solve import prior_information
+from noctule.surveying.frame import pose_differences, rigid_motions
 from noctule.types import Floats, Integers
 
 # The guess only keeps what the calls leave open from running away; the frame is chosen afterwards.
@@ -52,6 +53,7 @@ class Adjustment:
     slowness_sd: float
     calls: Integers  # (K,) that each node contributed to
     misfit: float  # typical error of a path over the expected one
+    is_settled: bool
     distance_sigmas: list[float]  # how far each stated distance lies from what all else says
 
 
@@ -63,7 +65,7 @@ def adjust(array: Array, calls: Sequence[Measured], start_sd_m: float) -> Adjust
         if allowed_m == 0 and change < 0.05:
             break
         allowed_m = NARROWING * allowed_m if allowed_m > 1e-4 else 0.0
-    return bundle.result()
+    return bundle.result(is_settled=change < 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,10 @@ class _Bundle:
         for part in self.parts:
             information[np.ix_(part.columns, part.columns)] += part.information
             pull[part.columns] += part.pull
+        # The calls leave the whole free to move, and a long step that way would bend it. So it is held where it is.
+        poses, motions = slice(self.delays.start), rigid_motions(self.nodes)
+        held = information.diagonal()[poses, None] * motions
+        information[poses, poses] += held @ np.linalg.solve(motions.T @ held, held.T)
         scale = np.outer(*[information.diagonal() ** -0.5] * 2)
         self.covariance = np.linalg.inv(information * scale) * scale
         step = self.covariance @ pull
@@ -223,7 +229,7 @@ class _Bundle:
             weights,
         )
 
-    def result(self) -> Adjustment:
+    def result(self, is_settled: bool) -> Adjustment:
         counts = np.zeros(len(self.nodes), int)
         for call, part in zip(self.calls, self.parts, strict=True):
             fits = part.weights[:, [PATH, DIRECTION]].min(axis=1) > 0.5
@@ -241,6 +247,7 @@ class _Bundle:
             slowness_sd=math.sqrt(self.covariance[self.air, self.air]),
             calls=counts,
             misfit=math.sqrt(self.noise[PATH]),
+            is_settled=is_settled,
             distance_sigmas=sigmas,
         )
 
@@ -258,10 +265,3 @@ def _cross(vector: Floats) -> Floats:
     """The matrix that takes the cross product with `vector` from the left."""
     x, y, z = vector
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
-def pose_differences(nodes: Sequence[Node], others: Sequence[Node]) -> Floats:
-    """(K, 6): the shift, and the turn as a rotation vector, that take each of `others` to its node."""
-    pairs = list(zip(nodes, others, strict=True))
-    turns = Rotation.from_matrix([node.rotation @ other.rotation.T for node, other in pairs]).as_rotvec()
-    return np.column_stack([[node.position_m - other.position_m for node, other in pairs], turns])

@@ -9,7 +9,6 @@ from scipy.spatial.transform import Rotation
 
 from noctule.cage.array import Node
 from noctule.cage.poses import with_pose
-from noctule.surveying.adjustment import pose_differences
 from noctule.types import Floats
 
 LEAST_SD_M, LEAST_SD_RAD = 1e-4, 1e-4  # a pose that is stated as exact holds the frame, within reason
@@ -31,10 +30,10 @@ def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats
     """
     sd = [(max(n.position_sd_m, LEAST_SD_M), max(math.radians(n.angle_sd_deg), LEAST_SD_RAD)) for n in stated]
     stated_weights, nodes = np.repeat(sd, 3, axis=1) ** -2.0, list(nodes)
-    say, as_fitted = np.ones(len(nodes)), _rigid_motions(nodes, np.mean([node.position_m for node in nodes], axis=0))
+    say, as_fitted = np.ones(len(nodes)), rigid_motions(nodes)
     for _ in range(30):
         centre_m = np.mean([node.position_m for node in nodes], axis=0)
-        motions, weights = _rigid_motions(nodes, centre_m), (stated_weights * say[:, None]).ravel()
+        motions, weights = rigid_motions(nodes), (stated_weights * say[:, None]).ravel()
         spread = np.linalg.inv(motions.T * weights @ motions)
         fit = spread @ motions.T * weights
         shift, turn = (fit @ pose_differences(stated, nodes).ravel()).reshape(2, 3)
@@ -52,8 +51,16 @@ def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats
     return Framed(nodes, worst[:, 0], np.degrees(worst[:, 1]), math.sqrt(of_frame.mean()))
 
 
-def _rigid_motions(nodes: Sequence[Node], centre_m: Floats) -> Floats:
+def pose_differences(nodes: Sequence[Node], others: Sequence[Node]) -> Floats:
+    """(K, 6): the shift, and the turn as a rotation vector, that take each of `others` to its node."""
+    pairs = list(zip(nodes, others, strict=True))
+    turns = Rotation.from_matrix([node.rotation @ other.rotation.T for node, other in pairs]).as_rotvec()
+    return np.column_stack([[node.position_m - other.position_m for node, other in pairs], turns])
+
+
+def rigid_motions(nodes: Sequence[Node]) -> Floats:
     """(6 K, 6): how each pose changes with a shift of the whole, and with a turn about its centre."""
+    centre_m = np.mean([node.position_m for node in nodes], axis=0)
     motions = np.tile(np.eye(6), (len(nodes), 1, 1))
     for motion, node in zip(motions, nodes, strict=True):
         motion[:3, 3:] = np.cross(np.eye(3), node.position_m - centre_m).T

@@ -18,7 +18,8 @@ from noctule.pipeline.method import Method
 from noctule.pipeline.offline import Job, locate_span, prepare
 from noctule.position.model import POSITION
 from noctule.recording import array_for
-from noctule.surveying.adjustment import LEVER_M, Measured, pose_differences
+from noctule.surveying.adjustment import LEVER_M, Measured
+from noctule.surveying.frame import pose_differences
 from noctule.surveying.verdict import Survey, fit_poses
 from noctule.tracking.tracker import Sighting, smoothed
 from noctule.types import Progress, no_progress

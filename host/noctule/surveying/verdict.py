@@ -10,8 +10,8 @@ from noctule.cage.air import KELVIN
 from noctule.cage.array import Array, Node
 from noctule.errors import InputError
 from noctule.results import Notice
-from noctule.surveying.adjustment import Adjustment, Measured, adjust, pose_differences
-from noctule.surveying.frame import Framed, into_frame
+from noctule.surveying.adjustment import Adjustment, Measured, adjust
+from noctule.surveying.frame import Framed, into_frame, pose_differences
 
 LEAST_CALLS = 12  # at a node: twice its unknowns, so that a wrong call shows
 CALLS_FOR_DELAYS = 50
@@ -48,9 +48,9 @@ def fit_poses(stated: Array, start: Array, calls: Sequence[Measured], start_sd_m
         cause = f"the calls do not determine the poses: only {len(calls)} were heard by two nodes"
         raise InputError(source, cause, f"{REMEDY}, and check that each node faces about as stated")
     fit = adjust(start, calls, start_sd_m)
-    if fit.misfit > WORST_MISFIT:
-        cause = f"the calls do not determine the poses: the best ones fit {fit.misfit:.0f} times worse than they should"
-        raise InputError(source, cause, "Check the names of the nodes and the order of their microphones")
+    if fit.misfit > WORST_MISFIT or not fit.is_settled:
+        cause = "the calls do not determine the poses: no one set of poses fits them"
+        raise InputError(source, cause, f"Check the names of the nodes and the order of their microphones. {REMEDY}")
     kept, framed = _determined(stated, fit, source)
     _check_distances(stated, fit, source)
     nodes = list(stated.nodes)
