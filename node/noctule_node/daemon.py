@@ -48,6 +48,7 @@ def serve(
             state=status.state,
             detail=status.detail[:MAX_TEXT_CHARACTERS],
             air=weather.latest() if weather else None,
+            clock_s=time.monotonic(),
         )
 
     signals: list[int] = []
@@ -63,6 +64,6 @@ def serve(
             for chunk in source.read():
                 backlog.append(chunk, now)
             server.answer_requests(now)
-            server.send_blocks(now)
+            server.send_blocks()
             turn_s = LIVE_TURN_S if server.is_urgent(now) else SLOW_TURN_S
             time.sleep(max(now + turn_s - time.monotonic(), 0.0))

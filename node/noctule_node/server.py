@@ -59,9 +59,9 @@ class Server:
         """Whether any host would notice a slow turn."""
         return now < self._alert_until or any(each.is_live for each in self._subscriptions.values())
 
-    def send_blocks(self, now: float) -> None:
+    def send_blocks(self) -> None:
         for host, subscription in list(self._subscriptions.items()):
-            while message := subscription.take(now):
+            while message := subscription.take():
                 if not self._send(host, message) or subscription.is_over:
                     self._subscriptions.pop(host, None)
                     break
@@ -123,8 +123,7 @@ class Server:
         self._subscriptions[host] = subscription
         if len(self._subscriptions) > MAX_CONNECTIONS:  # a host that left without credit is never sent to, nor missed
             del self._subscriptions[next(iter(self._subscriptions))]
-        age_s = max(now - backlog.time_of(stream, first), 0.0)
-        return Started(request.request, backlog.layout, stream.id, first, age_s)
+        return Started(request.request, backlog.layout, stream.id, first, max(backlog.time_of(stream, first), 0.0), now)
 
     def _send(self, host: bytes, message: bytes) -> bool:
         """A host that is gone, or reads nothing, loses its subscription. It can ask again from its own index."""

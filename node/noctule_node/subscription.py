@@ -27,7 +27,7 @@ class Subscription:
             stream, end = self.stream, self.next
         self._stop = _Stop(request, stream, end)
 
-    def take(self, now: float) -> bytes | None:
+    def take(self) -> bytes | None:
         """The next message that is due and paid for."""
         stream, stop = self.stream, self._stop
         if self.credit == 0 or (self.next == stream.end and not (stop or stream.successor)):
@@ -46,4 +46,4 @@ class Subscription:
         else:
             return None
         self.credit -= 1
-        return self._encoder.encode(stream.id, first, max(now - self._backlog.time_of(stream, first), 0.0), data)
+        return self._encoder.encode(stream.id, first, max(self._backlog.time_of(stream, first), 0.0), data)

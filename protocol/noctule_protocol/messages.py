@@ -1,7 +1,7 @@
 """Every message between node and host. `wire.py` turns them into bytes.
 
-Nodes have no wall clock, so an instant is always given as so many seconds ago. A reply repeats the number of its
-`request`. No number on the wire is negative, except in the weather.
+Nodes have no wall clock, so a host gives an instant as so many seconds ago, and a node by its own monotonic clock.
+A reply repeats the number of its `request`. No number on the wire is negative, except in the weather.
 """
 
 from dataclasses import dataclass
@@ -110,6 +110,7 @@ class Report:
     state: SourceState
     detail: str  # the cause and remedy of a fault
     air: Weather | None
+    clock_s: float  # now
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +121,8 @@ class Started:
     layout: Layout
     stream: int
     first: int
-    age_s: float  # of that frame
+    time_s: float  # of that frame
+    clock_s: float  # now
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +132,7 @@ class Frames:
     node: str
     stream: int
     first: int
-    age_s: float  # of the first frame, as the block leaves
+    time_s: float  # of the first frame
     data: bytes
 
 

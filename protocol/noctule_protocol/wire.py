@@ -31,9 +31,9 @@ class FramesEncoder:
         self._fields = msgpack.unpackb(encode(messages.Frames(node, 0, 0, 0.0, b"")))
         self._pack: Callable[[Any], bytes] = msgpack.Packer().pack  # keeps its buffer
 
-    def encode(self, stream: int, first: int, age_s: float, data: bytes) -> bytes:
+    def encode(self, stream: int, first: int, time_s: float, data: bytes) -> bytes:
         fields = self._fields
-        fields["stream"], fields["first"], fields["age_s"], fields["data"] = stream, first, age_s, data
+        fields["stream"], fields["first"], fields["time_s"], fields["data"] = stream, first, time_s, data
         return self._pack(fields)
 
 

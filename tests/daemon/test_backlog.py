@@ -20,7 +20,7 @@ def chunk(first: int, count: int) -> Chunk:
 
 def drain(subscription: Subscription) -> list:
     found = []
-    while not subscription.is_over and (data := subscription.take(0.0)):
+    while not subscription.is_over and (data := subscription.take()):
         found.append(wire.decode_reply(data))
     return found
 

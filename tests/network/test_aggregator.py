@@ -9,6 +9,7 @@ import zmq
 
 from noctule import InputError
 from noctule.network import Aggregator
+from noctule.playback import replaying
 from noctule_protocol import keys, wire
 from noctule_protocol import messages as m
 from tests.capture import rig
@@ -47,6 +48,16 @@ def test_a_reader_for_analysis_skips_ahead_and_says_so(live):
     assert np.array_equal(after.samples, rig.noise_at(after.node, after.first, len(after.samples)))
     assert after.first - before.end > 24_000
     assert status.frames_lost == 0
+
+
+def test_blocks_that_waited_in_a_queue_are_still_dated_right(tmp_path):
+    array = rig.cage_of(1)
+    with replaying(rig.write_noise(tmp_path, array, 500_000), array) as live, Aggregator(live.array) as reader:
+        assert reader.poll(30)
+        time.sleep(1)  # five streams go by
+        rig.until(lambda: reader.poll() and len(reader.links["node01"].stretches) > 4)
+        starts = [stretch.start_utc for stretch in reader.links["node01"].stretches[1:4]]
+    assert np.diff(starts) == pytest.approx(live.period_s, abs=0.1)
 
 
 def test_an_unpaired_host_is_told_so_and_the_other_nodes_go_on(live, tmp_path):
@@ -115,10 +126,10 @@ def test_a_node_that_talks_nonsense_is_named_and_yields_nothing(live, reply, cau
             while True:
                 host, data = node.recv_multipart()
                 if isinstance(request := wire.decode_request(data), m.Start):
-                    node.send_multipart([host, wire.encode(m.Started(request.request, layout, 1, 100, 0.0))])
+                    node.send_multipart([host, wire.encode(m.Started(request.request, layout, 1, 100, 0.0, 0.0))])
                     return node.send_multipart([host, reply])
                 node.send_multipart(
-                    [host, wire.encode(m.Report(1, "x", "1", layout, 1, 0, 1, 1, 0, "running", "", None))]
+                    [host, wire.encode(m.Report(1, "x", "1", layout, 1, 0, 1, 1, 0, "running", "", None, 0.0))]
                 )
 
         thread = threading.Thread(target=misbehave)

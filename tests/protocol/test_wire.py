@@ -14,8 +14,8 @@ from noctule_protocol import wire
 LAYOUT = m.Layout(6, 200_000_000, 702)
 REQUESTS = [m.Status(1), m.Start(2, 64), m.Start(2, 8, 7, 2**40, 1.5, 0.25, False), m.Credit(32), m.Stop(3, 0.5)]
 REPLIES = [
-    m.Report(1, "node01", "1.0", LAYOUT, 7, 2**40, 60.0, 3.5, 0, "running", "", m.Weather(-4.5, None, 99.0)),
-    m.Started(2, LAYOUT, 7, 2**40, 0.0),
+    m.Report(1, "node01", "1.0", LAYOUT, 7, 2**40, 60.0, 3.5, 0, "running", "", m.Weather(-4.5, None, 99.0), 8.0),
+    m.Started(2, LAYOUT, 7, 2**40, 7.0, 8.0),
     m.Frames("node01", 7, 2**40, 0.01, bytes(range(24))),
     m.Stopped(3, 7, 2**40),
     m.Refused("no"),
@@ -87,7 +87,7 @@ def test_every_truncation_and_flipped_bit(decode, examples):
         (changed(REPLIES[3], version=2), "version 2 .* same release"),
         (wire.encode(REQUESTS[0]), "none of Report"),
         (changed(REPLIES[3], end=-1), "`end` of a Stopped"),
-        (changed(REPLIES[2], age_s=float("nan")), "`age_s`"),
+        (changed(REPLIES[2], time_s=float("nan")), "`time_s`"),
         (changed(REPLIES[2], data=bytes(1 << 17)), "over the limit"),
         (wire.encode(replace(REPLIES[1], layout=m.Layout(0, 1000))), "channel count"),
         (wire.encode(replace(REPLIES[1], layout=m.Layout(6, 1000, 0))), "rate"),

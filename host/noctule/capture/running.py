@@ -203,8 +203,8 @@ class Capture:
             if self._is_suspended:
                 return None
             began = time.monotonic()
-            with self._lock:
-                blocks = self._reader.poll()
+            with self._lock:  # waiting here, and not asleep, dates the first replies well
+                blocks = self._reader.poll(TURN_S / 2)
             if sum(block.samples.nbytes for block in blocks) > disk.usable_bytes(self.folder):
                 return "disk full"
             for name, link in self._reader.links.items():
@@ -216,7 +216,7 @@ class Capture:
                 self._recorder.save()
             self._recorder.checkpoint()
             is_behind = blocks and any(link.connected and link.lag_s > 0.5 for link in links.values())
-            time.sleep(TURN_S / 5 if is_behind or not self.is_recording else TURN_S)
+            time.sleep(TURN_S if blocks and self.is_recording and not is_behind else 0.001)
             if not self.is_recording:
                 # A host that stalled has not been asking, so that time does not count against a node.
                 self._give_up_on_silent(links, min(time.monotonic() - began, 10 * TURN_S))

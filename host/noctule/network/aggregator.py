@@ -109,7 +109,7 @@ class Aggregator:
             if link.connection:
                 replies, events = link.connection.sockets
                 if replies in ready:
-                    blocks += link.receive(time.monotonic())
+                    blocks += link.receive()
                 elif events in ready:
                     link.check(time.monotonic())
             link.tend(time.monotonic())

@@ -1,5 +1,6 @@
 """The conversation with one node, across any number of connections. Times are on the monotonic clock."""
 
+import time
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -9,7 +10,7 @@ from noctule.blocks import Block
 from noctule.cage.array import Node
 from noctule.network.connection import Connection, Context
 from noctule.network.credentials import Credentials
-from noctule.network.stretch import Stretch
+from noctule.network.stretch import NodeClock, Stretch
 from noctule_protocol import messages
 from noctule_protocol.messages import MAX_CREDIT, Frames, Report, SourceState, Started, Stopped, Weather
 from noctule_protocol.wire import ProtocolError
@@ -63,6 +64,7 @@ class Link:
         self._status = LinkStatus(node.name)
         self._frames = self._lost = self._skipped = 0
         self._requests = count(1)
+        self._clock = NodeClock()
         self._heard: float | None = None
         self._retry = self._deadline = self._next_status = 0.0
         self._awaited: int | None = None  # the `Start` that has no reply yet
@@ -89,7 +91,7 @@ class Link:
             if now < self._retry:
                 return
             self.connection = Connection(self._context, self.credentials)
-            self._deadline, self._next_status = now + TIMEOUT_S, now
+            self._deadline, self._next_status, self._clock = now + TIMEOUT_S, now, NodeClock()  # it may have rebooted
         elif now > self._deadline:
             self._drop(f"no answer for {TIMEOUT_S:.0f} s. Check its power, its cable and the address", now)
             return
@@ -100,13 +102,14 @@ class Link:
             self._is_stopping = True
             self.connection.send(messages.Stop(next(self._requests), ago_s))
 
-    def receive(self, now: float) -> list[Block]:
+    def receive(self) -> list[Block]:
         """The blocks that have come; one window at most, so that a node that catches up starves no other."""
         blocks: list[Block] = []
         try:
             for _ in range(2 * MAX_CREDIT):
                 if self.connection is None or (reply := self.connection.receive()) is None:
                     break
+                now = time.monotonic()
                 self._heard, self._deadline = now, now + TIMEOUT_S
                 if isinstance(reply, Frames):
                     blocks += self._on_frames(reply, now)
@@ -119,7 +122,7 @@ class Link:
                 else:
                     self._drop(f"it refused a request: {reply.reason}", now)
         except ProtocolError as error:
-            self._drop(str(error), now)
+            self._drop(str(error), time.monotonic())
         if self.connection and self._owed >= MAX_CREDIT // 2:
             self.connection.send(messages.Credit(self._owed))
             self._owed = 0
@@ -166,6 +169,7 @@ class Link:
 
     def _on_report(self, report: Report, now: float) -> None:
         layout = report.layout
+        self._clock.observe(report.clock_s, now)
         self._status = LinkStatus(
             node=self.node.name,
             connected=True,
@@ -204,11 +208,12 @@ class Link:
                 stretch.end = started.first
         else:
             stretch = Stretch(started.stream, started.layout, started.first, started.first)
-            is_on_time = not self.stretches and abs(started.age_s - self._asked_ago_s) < ON_TIME_S
+            is_on_time = not self.stretches and abs(started.clock_s - started.time_s - self._asked_ago_s) < ON_TIME_S
             if self._wish.seconds is not None and is_on_time:
                 stretch.limit = stretch.first + round(self._wish.seconds * stretch.layout.rate_hz)
             self.stretches.append(stretch)
-        stretch.date(started.first, started.age_s, now, afresh=self._is_skipping)
+        self._clock.observe(started.clock_s, now)
+        stretch.date(started.first, started.time_s + self._clock.offset_s, now)
         self._is_skipping = False
 
     def _on_frames(self, frames: Frames, now: float) -> list[Block]:
@@ -220,9 +225,10 @@ class Link:
         layout = stretch.layout
         if len(frames.data) % layout.frame_bytes or frames.first < stretch.end:
             raise ProtocolError("a block holds part of a frame, or frames that came before")
-        stretch.date(frames.first, frames.age_s, now)
         samples = np.frombuffer(frames.data, layout.sample_format).reshape(-1, layout.channels)
         first = frames.first
+        self._clock.observe(frames.time_s + len(samples) / layout.true_rate_hz, now)
+        stretch.date(first, frames.time_s + self._clock.offset_s, now)
         if stretch.limit is not None:
             first = min(first, stretch.limit)
             samples = samples[: stretch.limit - first]

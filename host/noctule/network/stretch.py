@@ -1,14 +1,27 @@
-"""How far a reader has got in one stream of a node."""
+"""How far a reader has got in one stream of a node, and when that was by the host's clock."""
 
+import math
 import time
 from dataclasses import dataclass
 
 from noctule_protocol.messages import Layout
 
-# A message can only be late, so the earliest estimate of a frame's time is the best. It is let slip by more than
-# two crystals can differ.
+# A message can only be late, so the smallest offset between two clocks is the best. It is let slip by more than two
+# crystals can differ.
 SLIP = 500e-6
 SETTLING_S = 5.0  # after this, drift would spoil `start_utc` more than waiting mends it
+
+
+class NodeClock:
+    """Turns a node's monotonic time into the host's, however long the block in question has waited in a queue."""
+
+    def __init__(self) -> None:
+        self.offset_s, self._observed = math.inf, 0.0
+
+    def observe(self, node_time_s: float, now: float) -> None:
+        """Take in a message that left the node at that time, or later."""
+        self.offset_s = min(now - node_time_s, self.offset_s + SLIP * (now - self._observed))
+        self._observed = now
 
 
 @dataclass
@@ -23,19 +36,14 @@ class Stretch:
     confirmed: bool = False  # the node has said that `end` is the end
     start_utc: float = 0.0  # of `first`, as a POSIX time
     _origin: float | None = None  # the monotonic time of frame 0
-    _dated: float = 0.0
     _settled: float | None = None
 
-    def date(self, frame: int, age_s: float, now: float, *, afresh: bool = False) -> None:
-        """Take in that the node, a moment ago, said that `frame` was `age_s` old."""
+    def date(self, frame: int, instant: float, now: float) -> None:
+        """Take in that `frame` was made at that instant of the host's monotonic clock."""
         rate_hz = self.layout.true_rate_hz
-        origin = now - age_s - frame / rate_hz
-        if self._origin is not None and not afresh:
-            origin = min(origin, self._origin + SLIP * (now - self._dated))
-        self._origin, self._dated = origin, now
-        self._settled = self._settled or now + SETTLING_S
+        self._origin, self._settled = instant - frame / rate_hz, self._settled or now + SETTLING_S
         if now < self._settled:
-            self.start_utc = time.time() - time.monotonic() + origin + self.first / rate_hz
+            self.start_utc = time.time() - time.monotonic() + self._origin + self.first / rate_hz
 
     def lag_s(self, now: float) -> float:
         return 0.0 if self._origin is None else max(now - self._origin - self.end / self.layout.true_rate_hz, 0.0)
