@@ -44,3 +44,4 @@ from .pipeline.posteriors import position_posterior as position_posterior
 from .pipeline.single_node import bearings as bearings
 from .pipeline.single_node import detect as detect
 from .season.batch import batch as batch
+from .imaging.recordings import image as image

@@ -132,6 +132,12 @@ def test_calls_that_do_not_determine_the_poses(places_m):
         surveyed(taped(TRUE, 5), places_m)
 
 
+def test_boards_that_are_stated_mirrored_are_refused():
+    mirrored = tuple(replace(node, microphones_m=BOARD_M * [1, -1, 1]) for node in TRUE.nodes)
+    with pytest.raises(InputError, match="do not determine the poses|mirrored"):
+        surveyed(replace(TRUE, nodes=mirrored), anywhere(20))
+
+
 def test_a_node_that_heard_nothing_keeps_its_stated_pose():
     stated = taped(TRUE, 6)
     found = surveyed(stated, anywhere(40), heard_by=3)

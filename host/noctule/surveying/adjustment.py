@@ -25,6 +25,7 @@ from noctule.types import Floats, Integers
 LOOSE_SD_M, LOOSE_SD_RAD = 0.5, 0.5
 BOARD_SCALE_SD = 1e-3  # microphones sit within about 0.1 mm in 100 of where their drawing has them
 SPEED_SD = 3e-4  # relative: of Cramer's formula, even where the air is known exactly
+FIRST_DELAY_SD_S = 1e-6  # of microphones that nobody has matched; the calls then show how alike they are
 LEVER_M = 2.0  # a shift that counts as much as a turn of one radian, while the errors are narrowed down
 NARROWING = 0.4  # of the pose error that is allowed for, from one step to the next
 OUTLIER_MISFIT = 9.0  # in variances: here a measurement has half its weight, and far beyond none
@@ -48,7 +49,7 @@ class Measured:
 class Adjustment:
     nodes: tuple[Node, ...]
     covariance: Floats  # (6 K, 6 K) of each node's shift and turn about its origin, in the world frame
-    delays_s: list[Floats]  # (M,) for each node, on top of any that it states
+    delays_s: list[Floats]  # (M,) for each node
     slowness: float  # of the air, relative to the stated one
     slowness_sd: float
     calls: Integers  # (K,) that each node contributed to
@@ -95,7 +96,10 @@ class _Bundle:
         self.covariance = np.eye(len(self.values))
         self.states = np.array([call.state for call in calls])
         self.states[:, SLOWNESS] = 0.0
-        self.least_delay_sd_m = self.delay_sd_m = MISMATCH_SD_S * speed_of_sound(array.air)
+        self.speed_m_s = speed_of_sound(array.air)
+        self.delay_sd_m = FIRST_DELAY_SD_S * self.speed_m_s
+        stated_s = [node.microphone_delays_s or np.zeros(len(node.channels)) for node in self.nodes]
+        self.values[self.delays] = self.stated_delays_m = np.concatenate(stated_s) * self.speed_m_s
         self.noise = np.ones(3)  # variance of each kind of measurement, over the stated one
         self.parts: list[_Eliminated] = []
 
@@ -135,7 +139,7 @@ class _Bundle:
         self.noise = np.maximum((self.noise * misfit + 5) / (spare + 5), LEAST_NOISE_SHARE)  # few calls prove little
         delays_m = self.values[self.delays]
         fitted = np.sum(1 - self.covariance.diagonal()[self.delays] / self.delay_sd_m**2)
-        self.delay_sd_m = max(math.sqrt(delays_m @ delays_m / max(fitted, 1.0)), self.least_delay_sd_m)
+        self.delay_sd_m = max(math.sqrt(delays_m @ delays_m / max(fitted, 1.0)), MISMATCH_SD_S * self.speed_m_s)
         return float(np.abs(np.log(np.array([*self.noise, self.delay_sd_m**2]) / before)).max())
 
     def _priors(self, allowed_m: float) -> tuple[Floats, Floats]:
@@ -193,7 +197,8 @@ class _Bundle:
                 shared[row, 2 + np.arange(len(delays)), delays] = 1.0
         shared[..., self.air], shared[:, 2:, self.boards] = own[..., SLOWNESS], own[:, 2:, SLOWNESS]
         own[..., SLOWNESS] = 0.0
-        miss = model.measured(seen) - model.predict(seen, state) - shared[..., self.delays] @ self.values[self.delays]
+        late_m = self.values[self.delays] - self.stated_delays_m  # the stated ones are out of the arrivals already
+        miss = model.measured(seen) - model.predict(seen, state) - shared[..., self.delays] @ late_m
 
         kinds = np.minimum(np.arange(miss.shape[1]), DIRECTION)
         whitener = model.whitener(seen, state) / np.sqrt(self.noise)[kinds, None]
@@ -242,7 +247,7 @@ class _Bundle:
         return Adjustment(
             nodes=tuple(self.nodes),
             covariance=self.covariance[: self.delays.start, : self.delays.start],
-            delays_s=np.split(self.values / speed_of_sound(self.array.air), self.first_delay)[1:-1],
+            delays_s=np.split(self.values / self.speed_m_s, self.first_delay)[1:-1],
             slowness=float(self.values[self.air]),
             slowness_sd=math.sqrt(self.covariance[self.air, self.air]),
             calls=counts,

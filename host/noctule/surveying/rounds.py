@@ -26,6 +26,7 @@ from noctule.types import Progress, no_progress
 
 # The first search allows for this much at least, whatever the file states: a tripod may have been moved since.
 GUESS_SD_M, GUESS_SD_DEG = 0.07, 7.0
+GUESS_MICROPHONE_SD_M = 3e-4  # the path of a delay of about a microsecond
 # Later ones allow for this many standard errors of the last fit, and for these floors.
 SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG = 2.0, 0.002, 0.1
 MOST_ROUNDS = 4
@@ -70,7 +71,7 @@ def _go_round(job: Job, progress: Progress) -> Survey:
     air = job.recording.air_at(job.array, (job.clocks.start_s + job.clocks.end_s) / 2)
     stated, spans = replace(job.array, air=air), job.spans
     spans = [spans[index] for index in np.random.default_rng(0).permutation(len(spans))]  # a sample of the whole night
-    nodes = [_widened(node, 1.0, GUESS_SD_M, GUESS_SD_DEG) for node in stated.nodes]
+    nodes = [_guessed(node) for node in stated.nodes]
     for count in range(MOST_ROUNDS):
         start = replace(job.array, nodes=tuple(nodes))
         calls, spans = _measure(replace(job, array=start), spans, count > 0, partial(_of_round, progress, count))
@@ -81,12 +82,8 @@ def _go_round(job: Job, progress: Progress) -> Survey:
         if count > 0 and np.all(changes <= 2 * np.array(allowed)):
             break
         nodes = [
-            replace(
-                _widened(node, SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG), microphone_delays_s=old.microphone_delays_s
-            )
-            if report.is_determined
-            else _widened(node, 1.0, GUESS_SD_M, GUESS_SD_DEG)
-            for node, old, report in zip(found.array.nodes, stated.nodes, found.nodes, strict=True)
+            _widened(node, SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG) if report.is_determined else _guessed(node)
+            for node, report in zip(found.array.nodes, found.nodes, strict=True)
         ]
     return replace(found, array=replace(found.array, air=job.array.air), notices=tuple(job.clocks.notices))
 
@@ -94,6 +91,11 @@ def _go_round(job: Job, progress: Progress) -> Survey:
 def _of_round(progress: Progress, count: int, share: float) -> None:
     """Each round takes half of what is left of the bar."""
     progress(1 - (1 - share / 2) / 2**count)
+
+
+def _guessed(node: Node) -> Node:
+    unmatched_m = np.maximum(node.microphone_sd_m or np.zeros(len(node.channels)), GUESS_MICROPHONE_SD_M)
+    return replace(_widened(node, 1.0, GUESS_SD_M, GUESS_SD_DEG), microphone_sd_m=tuple(unmatched_m.tolist()))
 
 
 def _widened(node: Node, factor: float, least_m: float, least_deg: float) -> Node:
