@@ -17,7 +17,7 @@ PATH = click.Path(path_type=Path)
 
 recording_argument = click.argument("recording", type=PATH)
 band_option = click.option(
-    "--band", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]"
+    "--band", "band_hz", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]"
 )
 time_expansion_option = click.option(
     "--time-expansion",
@@ -37,6 +37,14 @@ def out_option(default: str, what: str) -> Callable[[Callable[..., Any]], Callab
     return click.option("--out", type=PATH, default=default, show_default=True, help=what)
 
 
+def override_options(function: Callable[..., None]) -> Callable[..., None]:
+    speed = click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
+    volume = click.option(
+        "--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in m."
+    )
+    return band_option(speed(volume(function)))
+
+
 def array_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add `--array` and the options that override it. The function gets the loaded `array`.
 
@@ -44,15 +52,13 @@ def array_options(function: Callable[..., None]) -> Callable[..., None]:
     """
 
     @click.option("--array", type=PATH, help="Array file (TOML) or microphone table.  [default: a capture's own]")
-    @band_option
-    @click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
-    @click.option("--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in metres.")
+    @override_options
     @wraps(function)
-    def with_array(array: Path | None, band: Any, speed_of_sound: Any, volume: Any, **others: Any) -> None:
+    def with_array(array: Path | None, band_hz: Any, speed_of_sound: Any, volume: Any, **others: Any) -> None:
         from noctule.recording import array_for
 
-        found = array_for(others.get("recording"), array, band_hz=band, speed_of_sound=speed_of_sound, volume=volume)
-        function(array=found, **others)
+        overrides = {"band_hz": band_hz, "speed_of_sound": speed_of_sound, "volume": volume}
+        function(array=array_for(others.get("recording"), array, **overrides), **others)
 
     return with_array
 

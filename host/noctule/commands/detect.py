@@ -24,7 +24,7 @@ def command(
     recording: Path,
     out: Path,
     channel: int,
-    band: tuple[float, float] | None,
+    band_hz: tuple[float, float] | None,
     method: "Method",
     time_expansion: float | None,
 ) -> None:
@@ -38,7 +38,7 @@ def command(
     _shared.check_output(out, recording, None, time_expansion)
     with _shared.progress_bar("Detecting") as progress:
         calls = detect(
-            recording, channel=channel, band_hz=band, method=method, time_expansion=time_expansion, progress=progress
+            recording, channel=channel, band_hz=band_hz, method=method, time_expansion=time_expansion, progress=progress
         )
     write_csv(out, COLUMNS, ([getattr(call, column) for column in COLUMNS] for call in calls))
     click.echo(f"Wrote {len(calls)} calls to {out}")

@@ -17,6 +17,7 @@ BACKGROUND_CELLS = 48  # reciprocal bandwidths over which the background of a pe
 GUARD_CELLS = 2
 LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
 LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
+DIRECT_SHARE = 0.1  # a peak is taken for the echo of a clear one just ahead that has this share of its power
 PEAK_CELLS = 3.0  # peaks closer than this are one
 
 
@@ -70,6 +71,11 @@ def find_peaks(clip: Clip, template: Template, most: int, span_s: tuple[float, f
     for top in tops[np.argsort(-inner[tops])].tolist():
         if all(abs(top - other) > PEAK_CELLS * cell for other in kept):
             kept.append(top)
+    for top in sorted(kept):
+        ahead = [clarity[o] for o in kept if 0 < top - o < first and inner[o] > DIRECT_SHARE * inner[top]]
+        clarity[top] = min(
+            [clarity[top], *(max(each / 2, LEAST_CLARITY) for each in ahead if each > 2 * LEAST_CLARITY)]
+        )
     peaks = []
     for top in sorted(kept, key=lambda top: -clarity[top])[:most]:
         at = top + first

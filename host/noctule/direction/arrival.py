@@ -49,7 +49,7 @@ class Arrival:
     band_snr: Floats  # (K,)
 
     def passes_s(self, instant_s: float) -> float:
-        """When an instant of the template passes the centre."""
+        """When an instant of the template passes the microphones, on average."""
         return self.time_s + instant_s + self.stretch * (instant_s - self.coupling_s)
 
     @property

@@ -66,7 +66,13 @@ class Beams:
 
 
 def steer(
-    cluster: Cluster, cone: Cone, frequency_hz: Floats, matched: Complexes, centre_hz: float, speed_m_s: float
+    cluster: Cluster,
+    cone: Cone,
+    frequency_hz: Floats,
+    matched: Complexes,
+    centre_hz: float,
+    speed_m_s: float,
+    fineness: float = 1.0,
 ) -> Beams:
     """`matched` (M, F) is the cross-spectrum with the template, with the first microphone's peak at lag zero.
 
@@ -81,7 +87,7 @@ def steer(
     reach = int(2.2 * cluster.radius_m / lag_m) + 2
     lags = fft.ifft(spectra, norm="forward", overwrite_x=True).take(np.arange(-reach, reach + 1), axis=1, mode="wrap")
 
-    spacing_rad = GRID_PHASE_RAD * speed_m_s / (TAU * centre_hz * cluster.radius_m)
+    spacing_rad = GRID_PHASE_RAD * speed_m_s / (TAU * centre_hz * cluster.radius_m * fineness)
     directions = _directions(cone, 2.0 ** (round(4 * math.log2(min(spacing_rad, 0.1))) / 4))
     offsets_m = cluster.offsets_m
     curved_m = curvature_m2(offsets_m, cone.axis) / max(cone.range_m, 4 * cluster.radius_m)
@@ -109,11 +115,11 @@ def best_lobe(cluster: Cluster, beams: Beams, wavenumber: float) -> tuple[Floats
 
 
 def posterior(beams: Beams) -> Floats:
-    """The probability of each grid direction, for a call of unknown level in noise of unknown power."""
+    """The probability of each grid direction. The noise is taken to be what the best of them leaves unexplained."""
     count = len(beams.outputs)
-    beam = np.abs(beams.outputs.sum(axis=0)) ** 2 / count
-    total = float((np.abs(beams.outputs) ** 2).sum(axis=0).max())
-    density = (total / np.maximum(total - beam, 1e-6 * total)).astype(float) ** (count - 1)
+    beam = (np.abs(beams.outputs.sum(axis=0)) ** 2 / count).astype(float)
+    total = float((np.abs(beams.outputs[:, beam.argmax()]) ** 2).sum())
+    density = np.exp((beam - beam.max()) * (count - 1) / max(total - beam.max(), 1e-6 * total))
     return np.asarray(density / density.sum())
 
 

@@ -22,6 +22,7 @@ DISTINCT_ROWS = 180  # and at least within these, 40 ms for bats
 SAME_CALL = 0.6  # similarity of templates
 GREATEST_DUTY = 0.33  # a bat that sweeps is silent for most of the time, even in a buzz
 LOUDER = 10.0  # by which the spectrogram and the matched filter may differ on the energy of one sound
+CLEAR_SCORE = 3.0  # for each microphone: that of a peak 15 dB above its background
 HINT_RATIO = 250.0  # over the noise; a fainter sound that gets no position is not said to be a call
 GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
@@ -47,8 +48,10 @@ class Event:
 
     @property
     def is_doubtful(self) -> bool:
-        """With few microphones, any echoes fit some position."""
-        return self.fix is None or self.fix.solution.redundancy < 2
+        """With few microphones, or with faint peaks and no bearings, any echoes fit some position."""
+        if self.fix is None or self.fix.solution.redundancy < 2:
+            return True
+        return not self.fix.solution.seen.present.any() and self.fix.score < CLEAR_SCORE * (len(self.fix.arrivals) - 1)
 
     def outranks(self, other: "Event") -> bool:
         assert self.fix is not None and other.fix is not None
@@ -110,9 +113,10 @@ class Event:
 def is_echo(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
     """Whether a fix that lies on no track is owed to another call."""
     assert event.fix is not None
-    if any(other.is_placed and _is_image(event, other, speed_m_s) for other in others):
+    believed = (other for other in others if other.is_placed and not (other.is_doubtful and event.outranks(other)))
+    if any(_is_image(event, other, speed_m_s) for other in believed):
         return True
-    earlier = (other for other in others if other.first_s < event.first_s)
+    earlier = (other for other in others if other.first_s < event.first_s and not other.is_during(event.heard))
     return event.is_doubtful and any(other.shadow_db(event.heard, speed_m_s) > SHADOW_DB for other in earlier)
 
 
@@ -124,7 +128,7 @@ def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed
     for other in others:
         if other is event or not (other.is_given or other.is_placed):
             continue
-        if event.fix and other.fix and (is_repeat(event, other, speed_m_s) or _is_image(event, other, speed_m_s)):
+        if event.fix and other.fix and (is_repeat(event, other) or _is_image(event, other, speed_m_s)):
             return True
         shadow_db, turned = other.shadow_db(heard, speed_m_s), _has_turned(event, other)
         distinct = shadow_db > -math.inf and other.can_echo(heard, span_s, speed_m_s)
@@ -162,17 +166,32 @@ def _has_turned(one: Event, other: Event) -> bool | None:
     return bool(np.linalg.norm(one.seed.lobe - other.seed.lobe) > flown_rad)
 
 
-def is_repeat(one: Event, other: Event, speed_m_s: float) -> bool:
+def is_repeat(one: Event, other: Event) -> bool:
     """Whether two fixes are of the same emission, as when two of its parts were followed up."""
     (start_s, end_s), (other_start_s, other_end_s) = one.span_at_s(one.heard.ear), other.span_at_s(one.heard.ear)
-    hop_s = one.heard.sound.scale.hop_s
-    if not (start_s - GAP_ROWS * hop_s <= other_end_s and other_start_s - GAP_ROWS * hop_s <= end_s):
-        return False
-    # The delays are compared, not the positions, which a small array leaves free along its line of sight.
-    lags_s = [time_s - other.direct_s[name] for name, time_s in one.direct_s.items() if name in other.direct_s]
-    flown_s = 2 * FASTEST_M_S / speed_m_s * (abs(lags_s[0]) + abs(one.template.coupling_s - other.template.coupling_s))
+    rows = max(GAP_ROWS, *(len(each.heard.sound.outline.patch.ratio) * 2 // 3 for each in (one, other)))
+    gap_s = rows * one.heard.sound.scale.hop_s
+    return start_s - gap_s <= other_end_s and other_start_s - gap_s <= end_s and _is_same_place(one, other)
+
+
+def _is_same_place(one: Event, other: Event) -> bool:
+    """The delays are compared, not the positions, which a small array leaves free along its line of sight."""
+    assert one.fix is not None
+    lags_s = [time_s - other.direct_s[name] for name, time_s in one.direct_s.items() if name in other.direct_s] or [0.0]
+    between_s = abs(lags_s[0]) + abs(one.template.coupling_s - other.template.coupling_s)
+    flown_s = 2 * FASTEST_M_S / one.fix.solution.seen.speed_m_s * between_s
     blur_s = 2 / min(one.template.bandwidth_hz, other.template.bandwidth_hz)
-    return max(lags_s) - min(lags_s) < hop_s + flown_s + blur_s
+    return max(lags_s) - min(lags_s) < one.heard.sound.scale.hop_s + flown_s + blur_s
+
+
+def is_shred(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
+    """Whether a doubtful fix is of a scrap of a far louder and wider call. A track would take it, for its vagueness."""
+    return event.is_doubtful and any(
+        other.is_placed
+        and other.shadow_db(event.heard, speed_m_s) > SHADOW_DB
+        and 3 * event.template.bandwidth_hz < other.template.bandwidth_hz
+        for other in others
+    )
 
 
 def _is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
@@ -183,14 +202,13 @@ def _is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
     slack_s = 2 * math.hypot(echo.fix.solution.sd_m, call.fix.solution.sd_m) / speed_m_s + call.heard.sound.scale.hop_s
     if end_s < call_start_s - slack_s or start_s > call_end_s + apart_m / speed_m_s + slack_s:
         return False
-    # The two may have been timed by different parts of the call, so the paths are compared, not the arrivals.
-    lag_s = max(0.0, echo.fix.solution.time_s - call.fix.solution.time_s - call.heard.span_s[1] + call.heard.span_s[0])
-    if start_s > call_end_s - (call_end_s - call_start_s) / 2:
-        lag_s = max(lag_s, start_s - call_start_s)
+    # Nothing reaches a microphone before the direct sound. A mirror image's paths show that more finely than onsets.
     centres_m = echo.fix.solution.seen.centres_m
     longer_m = np.linalg.norm(centres_m - echo.fix.solution.position_m, axis=1)
-    longer_m -= np.linalg.norm(centres_m - call.fix.solution.position_m, axis=1)
-    return bool(longer_m.min() / speed_m_s + lag_s > -slack_s / 2 and longer_m.mean() / speed_m_s + lag_s > 0)
+    longer_s = (longer_m - np.linalg.norm(centres_m - call.fix.solution.position_m, axis=1)) / speed_m_s
+    later_s = longer_s + start_s - call_start_s
+    is_mirrored = start_s < call_end_s and longer_s.min() > -slack_s / 2 and longer_s.mean() > 0
+    return bool(is_mirrored or (later_s.min() > -2 * slack_s and later_s.mean() > slack_s))
 
 
 def _emission_s(event: Event) -> tuple[float, float]:

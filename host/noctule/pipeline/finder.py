@@ -17,12 +17,13 @@ from noctule.pipeline.echoes import ECHO_ROWS, SAME_CALL, Event
 from noctule.position.search import Fix, Search, Setting, listen
 from noctule.results import Reason
 from noctule.tracking.tracker import Tracker
+from noctule.types import Floats
 
 DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
 ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
 CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
 TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
-CLICK_M = 3e-4  # a brief sound that is at all microphones at once, to within this path, is electrical
+CLICK_M = 6e-4  # half a frame of path
 CLICK_ROWS = 4
 WIDEST_SD = 0.5  # of the range, for a position that is still worth giving
 
@@ -87,8 +88,7 @@ class Finder:
         event.seed = seed = self._seed(heard, template, speed_m_s)
         if seed is None:
             return None
-        if seed.lobe is not None and np.ptp(seed.paths_m) < CLICK_M and len(heard.sound.outline.ridge) <= CLICK_ROWS:
-            heard.ear.clicks += 1
+        if seed.lobe is not None and _is_click(heard, seed.paths_m):
             return None
         setting = Setting(
             self._volume,
@@ -107,6 +107,9 @@ class Finder:
         others = [ear for ear in ears if ear.cluster.name != heard.ear.cluster.name]
         found = Search(seed, heard.ear, others, template, setting).best()
         if isinstance(found, Fix):
+            one_recorder = all(arrival.cluster.node is seed.cluster.node for arrival in found.arrivals)
+            if one_recorder and _is_click(heard, found.solution.seen.path_m):
+                return None
             self._describe(event, found, ears, setting)
         else:
             event.reason = found
@@ -153,5 +156,12 @@ class Finder:
             event.reason = Reason.FEW
 
 
-def _place(point_m: Sequence[float] | np.ndarray) -> str:
+def _is_click(heard: Heard, paths_m: Floats) -> bool:
+    """Whether a sound is electrical: brief, and in all channels at once. The ear counts those that are."""
+    found = len(heard.sound.outline.ridge) <= CLICK_ROWS and bool(np.ptp(paths_m) < CLICK_M)
+    heard.ear.clicks += found
+    return found
+
+
+def _place(point_m: Floats) -> str:
     return "({:.2f}, {:.2f}, {:.2f}) m".format(*point_m)

@@ -124,9 +124,10 @@ class Locator:
         """None for an echo, and for a call that another of its sounds has placed better."""
         assert event.fix is not None
         others = [other for other in self._finder.events if other is not event]
-        repeats = [other for other in others if other.fix and echoes.is_repeat(event, other, speed_m_s)]
+        repeats = [other for other in others if other.fix and echoes.is_repeat(event, other)]
         rivals = repeats + [other for other in others if event.is_doubtful and other.is_during(event.heard)]
-        if any(other.is_placed and (other.is_given or other.outranks(event)) for other in rivals):
+        beaten = any(other.is_placed and (other.is_given or other.outranks(event)) for other in rivals)
+        if beaten or echoes.is_shred(event, others, speed_m_s):
             event.is_echo = True
             return None
         clipped = {ear.cluster.name for ear in ears if ear.clips and ear.is_clipped(*event.span_at_s(ear))}

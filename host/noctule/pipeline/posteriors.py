@@ -24,6 +24,7 @@ from noctule.types import Floats
 
 NEAR_S = 0.05  # a call counts as the one asked for within this time
 REACH_SD = 4.0
+FINENESS = 3.0  # times the grid that is searched, so that a lobe has a shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def direction_posterior(
         if clip is not None and event.seed is not None and abs(call.time_s - time_s) < NEAR_S:
             frequency_hz, _, matched = cross_spectrum(clip, ear.cluster, template, peak)
             front = grid.front_of(ear.cluster, volume_of(array))
-            beams = grid.steer(ear.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s)
+            beams = grid.steer(ear.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s, FINENESS)
             found.append(DirectionPosterior(call.time_s, beams.directions.T, grid.posterior(beams)))
 
     alone = replace(array, nodes=(board.node.with_only(board.members),))

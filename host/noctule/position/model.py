@@ -35,7 +35,7 @@ class Observations:
     present: Booleans  # (C, M)
     position_sd_m: Floats  # (C,)
     angle_sd_rad: Floats  # (C,)
-    path_m: Floats  # (C,) to the centre, from the envelope
+    path_m: Floats  # (C,) mean of the microphones, from the envelope
     path_sd_m: Floats  # (C,) of noise and clock
     coupling_s: Floats  # (C,)
     recession_m_s: Floats  # (C,) from the stretch
@@ -87,9 +87,11 @@ def predict(seen: Observations, state: Floats) -> Floats:
     away = position - seen.centres_m
     range_m = _length(away)
     recession_m_s = (away * velocity).sum(axis=-1) / range_m * (1 + own_stretch) + seen.speed_m_s * own_stretch
-    path_m = emission_m + range_m * (1 + slowness) + recession_m_s * seen.coupling_s
     then = away + velocity * seen.paths_instant_s[:, None]
     inside_m = (_length(then[..., None, :] - seen.offsets_m) - _length(then)[..., None]) * (1 + slowness[..., None])
+    # The envelope is timed at all of a cluster's microphones, which the wavefront's curve keeps behind its centre.
+    behind_m = (inside_m * seen.present).sum(axis=-1) / np.maximum(seen.present.sum(axis=-1), 1)
+    path_m = emission_m + range_m * (1 + slowness) + behind_m + recession_m_s * seen.coupling_s
     return np.concatenate([path_m[..., None], recession_m_s[..., None], inside_m], axis=-1)
 
 

@@ -13,7 +13,7 @@ from noctule.detection.clip import Clip
 from noctule.detection.matched import GREATEST_STRETCH, Peak, find_peaks, margin_s
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival, measure_arrival, reach_s
-from noctule.direction.grid import Cone
+from noctule.direction.grid import Cone, front_of
 from noctule.position import candidates
 from noctule.position.model import SLOWNESS, TEMPLATE_STRETCH, VELOCITY, Observations
 from noctule.position.solve import SPEED_SD_M_S, Solution, solve
@@ -26,7 +26,9 @@ RIVAL_MARGIN = 1.5  # of score; a second position that comes this near to the fi
 TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
 CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
 OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
+UNCHECKED_SCORE = 8.0  # three peaks 14 dB above their background, where no fifth microphone can check them
 FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
+CLEAN, SUSPECT = 0.96, 0.93  # coherence of a loud arrival at a well-made board, and of one that may be a side lobe
 LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it is due
 LEAST_SNR = 25.0  # of an arrival, all its microphones together
 
@@ -208,10 +210,10 @@ class Search:
         merit = sum(
             self._table.merit[index, picks[index]] if picks[index] >= 0 else candidates.AGREEMENT / 2 for index in kept
         )
-        score = merit - self._outside_cost * (not is_inside)
+        score = float(merit - np.square(self._offences(solution, list(kept.values()))).sum() / 2)
+        is_firm = self._is_firm(solution, merit) and (solution.redundancy > 0 or score > UNCHECKED_SCORE)
         score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
-        score -= float(np.minimum(self._offences(solution, list(kept.values())) ** 2, OUTLIER**2).sum()) / 2
-        is_firm = self._is_firm(solution, merit)
+        score -= self._outside_cost * (not is_inside)
         strays = self._strays(solution, [index for index in range(len(picks)) if index not in kept]) if is_firm else ()
         return Fix(solution, (self.seed, *kept.values()), strays, score, is_firm, is_inside)
 
@@ -228,7 +230,11 @@ class Search:
             pick, cluster, arrival = int(again[1][0, index]), self._listeners[index].cluster, None
             if pick not in (-1, picks[index]):
                 arrival = self._arrival(index, self._peaks[index][pick], place_m, solution.sd_m)
-            elif cluster.gives_direction and math.hypot(solution.sd_m, self._own_sd_m[index]) < self._resolution_m / 2:
+            elif (
+                pick < 0
+                and cluster.gives_direction
+                and math.hypot(solution.sd_m, self._own_sd_m[index]) < self._resolution_m / 2
+            ):
                 # A whole board, aimed and timed, hears what one microphone loses in the noise or under another call.
                 arrival, pick = self._arrival(index, self._expected(solution, cluster), place_m, solution.sd_m), -1
                 arrival = arrival if arrival and arrival.lobe is not None and arrival.match > LEAST_MATCH else None
@@ -250,6 +256,12 @@ class Search:
         sd_rad = math.hypot(cluster.angle_sd_rad, math.hypot(2 * sd_m, cluster.position_sd_m) / range_m)
         cone = Cone(toward / range_m, min(2 * SLACK_RAD + 3 * sd_rad, math.pi / 2), range_m)
         arrival = listen(listener, self.template, peak, cone, self.setting.speed_m_s)
+        if arrival is not None and arrival.coherence < SUSPECT and arrival.snr > 40 * LEAST_SNR:
+            # Loud, and yet not quite one wavefront: it may be a side lobe of a sound from outside the cone.
+            wider = listen(
+                listener, self.template, peak, front_of(cluster, self.setting.volume), self.setting.speed_m_s
+            )
+            arrival = wider if wider is not None and wider.coherence > CLEAN else arrival
         if arrival is not None and not arrival.is_coherent:
             arrival = arrival.time_alone() if cluster.microphone_sd_m.any() else None
         least = LEAST_SNR if len(cluster.members) > 1 else 0

@@ -1,0 +1,63 @@
+"""`noctule batch`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from noctule.commands import _shared
+
+if TYPE_CHECKING:
+    from noctule.pipeline.method import Method
+
+
+@click.command()
+@click.argument("tree", type=_shared.PATH)
+@_shared.out_option("season.csv", "Table of all the placed calls.")
+@click.option(
+    "--array",
+    "surveys",
+    type=_shared.PATH,
+    multiple=True,
+    help="A newer survey, for the captures of its set-up only. Give it once for each set-up.",
+)
+@_shared.override_options
+@_shared.method_options
+@_shared.workers_option
+@click.option("--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, which must see the same files.")
+def command(
+    tree: Path,
+    out: Path,
+    surveys: tuple[Path, ...],
+    method: "Method",
+    workers: int,
+    scheduler: str | None,
+    **overrides: Any,
+) -> None:
+    """Locate every capture under TREE, into one table.
+
+    Run it again to go on after an interruption, or after a change: only what is affected is redone. A bad capture
+    is reported, and the others are still located.
+    """
+    from noctule.season.batch import batch
+    from noctule.season.entries import Overrides
+
+    with _shared.progress_bar("Locating") as progress:
+        season = batch(
+            tree,
+            out,
+            surveys,
+            overrides=Overrides(**overrides),
+            method=method,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    click.echo(f"Located {len(season.located)} captures and kept {len(season.kept)}: {season.calls} calls in {out}")
+    used = Counter(season.arrays.values())
+    for survey in map(str, surveys):
+        click.echo(f"{survey} fits {used[survey]} of the captures")
+    if season.failed:
+        causes = "".join(f"\n{name}: {cause}" for name, cause in sorted(season.failed.items()))
+        raise click.ClickException(f"{len(season.failed)} could not be located:{causes}")

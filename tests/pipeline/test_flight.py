@@ -1,0 +1,133 @@
+"""Flying bats, from files to tracks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import noctule
+from noctule import simulation as sim
+from noctule.simulation import voices
+from tests.pipeline.scenes import CAGE, made, scored, widened
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        "cage",
+        "pipistrelle",
+        "horseshoe",
+        "harmonics",
+        "buzz",
+        "water",
+        "reverberant",
+        "clicker",
+        "other-board",
+        "other-rate",
+        "sound-card",
+    ],
+)
+def test_places_nearly_every_call_to_millimetres(tmp_path, scene):
+    _, score = scored(made(tmp_path, scene, 2.5))
+    assert score.recall >= 0.97
+    assert score.false == 0
+    assert score.median_mm < 3
+    assert score.inside_95_ellipsoid >= 0.8
+    assert 0.3 < score.ellipsoid_fit < 2
+    assert score.velocity_median_m_s < 0.06
+    assert score.on_own_track >= 0.97
+
+
+def test_three_bats_get_a_track_each(tmp_path):
+    findings, score = scored(made(tmp_path, "trio", 3))
+    assert score.recall >= 0.95
+    assert score.false <= 1
+    assert score.on_own_track >= 0.97
+    assert len({call.track for call in findings.calls} - {None}) == 3
+
+
+def test_a_buzz_of_190_calls_a_second_is_placed_call_by_call(tmp_path):
+    findings, _ = scored(made(tmp_path, "buzz"))
+    assert sum(call.interval_s is not None and call.interval_s < 0.0056 for call in findings.calls) >= 10
+
+
+def test_mirror_images_inside_the_volume_are_no_bats(tmp_path):
+    night = made(tmp_path, "cage", room=replace(CAGE.room, walls=0.9, floor=0.9, ceiling=0.9))
+    findings, score = scored(night, widened(night.array, 3))
+    assert (score.false, score.recall, findings.unplaced) == (0, 1, [])
+
+
+def test_measures_of_each_call(tmp_path):
+    night = made(tmp_path, "cage")
+    pairs = [
+        (night.truth.calls[index], call) for index, call in sim.matches(scored(night)[0].calls, night.truth).items()
+    ]
+
+    def typical(miss):
+        return np.median([np.inf if (value := miss(true, call)) is None else abs(value) for true, call in pairs])
+
+    assert typical(lambda true, call: call.time_s - true.time_s) < 2e-4
+    assert typical(lambda true, call: call.duration_s / true.duration_s - 1) < 0.2
+    assert typical(lambda true, call: call.start_frequency_hz / true.start_frequency_hz - 1) < 0.15
+    assert typical(lambda true, call: call.end_frequency_hz / true.end_frequency_hz - 1) < 0.15
+    assert typical(lambda true, call: call.source_level_db and call.source_level_db - true.source_level_db) < 3
+    assert typical(lambda true, call: None if call.aim is None else np.degrees(np.arccos(call.aim @ true.aim))) < 20
+    times_s = sorted(true.time_s for true, _ in pairs)
+    intervals_s = [call.interval_s for _, call in sorted(pairs, key=lambda pair: pair[0].time_s)]
+    assert intervals_s[0] is None
+    assert intervals_s[1:] == pytest.approx(np.diff(times_s), abs=5e-4)
+
+
+def test_no_level_without_a_calibration(tmp_path):
+    night = made(tmp_path, "cage", 1)
+    array = replace(night.array, nodes=tuple(replace(node, full_scale_db=None) for node in night.array.nodes))
+    calls = scored(night, array)[0].calls
+    assert {call.source_level_db for call in calls} == {None}
+    assert {hearing.apparent_level_db for call in calls for hearing in call.hearings} == {None}
+
+
+@pytest.mark.parametrize("errors", [{"survey_error_m": 0.05, "survey_error_deg": 4.0}, {"temperature_error_c": 5.0}])
+def test_the_covariance_owns_up_to_stated_errors(tmp_path, errors):
+    _, score = scored(made(tmp_path, "cage", **errors), within_m=1)
+    assert score.recall >= 0.95
+    assert score.median_mm > 3
+    assert score.inside_95_ellipsoid >= 0.8
+
+
+def test_the_covariance_grows_when_the_microphones_are_worse_than_assumed(tmp_path):
+    findings, score = scored(made(tmp_path, "cage", microphone_delay_sd_s=0.8e-6))
+    assert score.recall >= 0.95
+    assert score.ellipsoid_fit < 2
+    assert np.mean(["poor_fit" in call.flags for call in findings.calls]) > 0.5
+
+
+def test_a_room_and_a_forest_need_only_band_and_volume(tmp_path):
+    _, room = scored(made(tmp_path / "room", "room", 3))
+    assert (room.recall, room.false) == (1, 0)
+    assert room.median_mm < 20
+    night = made(tmp_path / "forest", "forest", 6)
+    calls, birds_m = scored(night)[0].calls, np.array([(28, 47, 9), (58, 22, 5)])
+    assert len(calls) >= len(night.truth.calls) - 1
+    assert max(np.linalg.norm(birds_m - call.position_m, axis=1).min() for call in calls) < 1
+
+
+def test_a_pure_tone_is_right_or_not_placed(tmp_path):
+    tone = voices.Voice(0.02, (60e3, 60e3), rise=0.2, fall=0.2)
+    night = made(tmp_path, "cage", 1.5, callers=(replace(CAGE.callers[0], voice=tone),))
+    findings, score = scored(night)
+    assert score.false == 0
+    assert len(findings.calls) + len(findings.unplaced) >= 0.9 * score.heard
+
+
+def test_gcc_phat_is_the_other_choice(tmp_path):
+    _, score = scored(made(tmp_path, "cage"), method=noctule.Method(gcc_phat=True))
+    assert (score.recall, score.false) == (1, 0)
+    assert score.median_mm < 20
+
+
+def test_spans_and_workers_lose_and_double_no_call(tmp_path, monkeypatch):
+    monkeypatch.setattr("noctule.pipeline.offline.SPAN_LEADS", 1)
+    night = made(tmp_path, "cage")
+    (alone, score), (together, _) = scored(night), scored(night, workers=2)
+    assert (score.recall, score.false, score.on_own_track) == (1, 0, 1)
+    assert np.array_equal([call.position_m for call in alone.calls], [call.position_m for call in together.calls])
