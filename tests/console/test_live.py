@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import psutil
 import pytest
 
 from noctule.capture import read_manifest
-from noctule.simulation import Faults
+from noctule.simulation import PRESETS, Faults
 from tests.capture.rig import assert_is_the_noise, noise_cage, save_array, until
 from tests.console.rig import LOOP_S, Console, simulated_cage
 
@@ -31,10 +32,10 @@ def record_on(console, seconds):
     console.until(lambda status: status["capture"]["seconds"] > begun_s + seconds)
 
 
-def distance_from_the_bat_m(made, found):
+def distance_from_the_bat_m(made, found, animal=0):
     axis = made.truth.clocks.first_node
     time_s = found["time_s"] % (axis.frames / axis.rate_hz)
-    return np.linalg.norm(found["position_m"] - made.truth.position_m(0, time_s))
+    return np.linalg.norm(found["position_m"] - made.truth.position_m(animal, time_s))
 
 
 def test_a_night_from_ready_to_review(tmp_path):
@@ -70,6 +71,20 @@ def test_a_night_from_ready_to_review(tmp_path):
         console.end()
     manifest = read_manifest(Path(automatic["folder"]))
     assert (manifest.mode, manifest.ending, manifest.frames_lost) == ("automatic", "stopped", 0)
+
+
+def test_bgg_takes_up_calls_that_tdoa_could_not_separate(tmp_path):
+    first, second = PRESETS["pair"].callers
+    alike = tuple(replace(caller, voice=second.voice, interval_s=0.04) for caller in (first, second))
+
+    def has_both_bats(message):
+        return message["type"] == "image" and all(
+            any(distance_from_the_bat_m(made, source, animal) < 0.05 for source in message["sources"])
+            for animal in (0, 1)
+        )
+
+    with simulated_cage(tmp_path, callers=alike) as (live, made), serve(tmp_path, live) as console:
+        assert not console.messages("live", 1, has_both_bats)[0]["requested"]
 
 
 def test_one_line_says_what_to_fix(tmp_path):

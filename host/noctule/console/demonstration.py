@@ -14,6 +14,7 @@ from noctule.console.address import DEFAULT_HOST
 from noctule.console.running import Say, close, totals_line
 from noctule.console.server import Ending, listening, serving
 from noctule.console.wording import call_line, capture_line
+from noctule.errors import InputError
 from noctule.playback import replaying
 from noctule.printing import say_aloud
 from noctule.service.library import TABLE_NAME, Subject
@@ -60,7 +61,8 @@ def demo(
                     say(f"{len(live.daemons)} daemons play a simulated cage. The console is at {listener}")
                     say("Ctrl-C ends the demo." + ("" if kept else " Its captures go with it, unless you give --out."))
                     await _first_position(service, ending)
-                    capture = service.controller.start(Labels(notes="simulated")) if kept else None
+                    wanted = kept and ending.signal is None
+                    capture = service.controller.start(Labels(notes="simulated")) if wanted else None
                     await _tell_positions(service, ending, math.inf if seconds is None else seconds, say)
                     await close(service, ending, say)
                 say(totals_line(service))
@@ -87,6 +89,7 @@ async def _tell_positions(service: LiveService, ending: Ending, seconds: float, 
 async def _keep(service: LiveService, capture: Capture, ending: Ending, say: Say) -> None:
     """Place the capture's calls, and move it up into the folder that the user named."""
     kept = capture.folder.parent
+    say("Placing the capture's calls.")
     placing = service.library.place(Subject(capture.folder, capture.folder / TABLE_NAME))
     while not (await asyncio.wait([placing], timeout=0.1))[0]:
         if ending.is_impatient:
@@ -94,6 +97,11 @@ async def _keep(service: LiveService, capture: Capture, ending: Ending, say: Say
             return
     try:
         heard, placed = await placing
+    except InputError as error:  # as when Ctrl-C left it too short to align
+        if ending.signal is None:
+            raise
+        say(f"The capture is in {kept}, with no table: {error.cause}.")
+        return
     finally:
         for path in list(capture.folder.iterdir()):
             path.rename(kept / path.name)

@@ -23,7 +23,8 @@ def call_line(call: "Call") -> str:
 
 
 def status_lines(status: Mapping[str, Any]) -> list[str]:
-    lines = [printable(problem["text"]) for problem in status.get("problems") or [status["verdict"]]]
+    others = [problem for problem in status.get("problems", []) if problem != status["verdict"]]
+    lines = [printable(problem["text"]) for problem in (status["verdict"], *others)]
     if not status["live"]:
         return lines
     lines += map(_node_line, status["nodes"])

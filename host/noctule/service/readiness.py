@@ -2,32 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from noctule.capture import ControllerStatus
 from noctule.service.analyst import AnalysisStatus
 from noctule.service.reports import Health
 
-SETTLING_S = 6.0  # for links to come up and clocks to lock, before either counts as a fault
+SETTLING_S = 8.0  # for links to come up and clocks to lock, before either counts as a fault
 REMEMBERED_S = 10.0  # a skip or a restart is over in an instant, and must stay long enough to be read
 BEHIND_S = 3.0
 
-Level = Literal["fault", "warning", "wait", "ready"]
+Level = Literal["fault", "warning", "wait", "note", "ready"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    level: Level  # a fault costs data; a warning costs accuracy or only the live view
+    level: Level  # a fault costs data; a warning accuracy or the live view, a note nothing
     text: str
 
 
 def problems(captures: ControllerStatus, health: Health, analysis: AnalysisStatus, up_s: float) -> list[Problem]:
     found = [*_of_recording(captures, up_s), *_of_nodes(captures, health), *_of_analysis(analysis)]
-    return sorted(dict.fromkeys(found), key=lambda problem: ("fault", "warning", "wait").index(problem.level))
+    return sorted(dict.fromkeys(found), key=lambda problem: get_args(Level).index(problem.level))
 
 
 def verdict(found: list[Problem]) -> Problem:
-    return found[0] if found else Problem("ready", "Ready")
+    return found[0] if found and found[0].level != "note" else Problem("ready", "Ready")
 
 
 def _sentence(text: str) -> str:
@@ -61,7 +61,7 @@ def _of_nodes(captures: ControllerStatus, health: Health) -> Iterator[Problem]:
         yield from (Problem("fault", f"{name} is not in sync. Check its sync cable.") for name in unlocked)
     for name, node in linked.items():
         if node.locked:
-            yield from (Problem("warning", _sentence(f"{name}: {remark}")) for remark in node.remarks)
+            yield from (Problem("note", _sentence(f"{name}: {remark}")) for remark in node.remarks)
         elif name not in unlocked:
             yield Problem("wait", "Locking the clocks")
         for fault, remedy in (("dead", "Check the plug"), ("clipping", "Lower the gain, or move the tripod back")):

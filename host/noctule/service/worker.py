@@ -8,7 +8,7 @@ from noctule.errors import InputError
 from noctule.service.child import Child, Parent
 from noctule.types import Progress
 
-NICENESS = 15
+NICENESS = 10
 
 Result = TypeVar("Result")
 

@@ -16,9 +16,12 @@ export function clock(seconds) {
 export const speed = (call) => (call.velocity_m_s ? Math.hypot(...call.velocity_m_s) : null);
 
 /** The root of the mean squared distance from the truth that a covariance states. */
-export const errorMm = ({ covariance_m2: c }) => 1000 * Math.sqrt(c[0][0] + c[1][1] + c[2][2]);
+export function plusMinusMm({ covariance_m2: c }) {
+  const mm = 1000 * Math.sqrt(c[0][0] + c[1][1] + c[2][2]);
+  return `± ${fixed(mm, mm < 10 ? 1 : 0)}`;
+}
 
 export function describeSource(source) {
   const level = source.level_db == null ? "" : `, ${fixed(source.level_db)} dB`;
-  return `◇ ${source.position_m.map((value) => fixed(value, 3)).join(", ")} m ± ${fixed(errorMm(source))} mm${level}`;
+  return `◇ ${source.position_m.map((value) => fixed(value, 3)).join(", ")} m ${plusMinusMm(source)} mm${level}`;
 }

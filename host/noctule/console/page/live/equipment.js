@@ -11,14 +11,14 @@ const meterShare = (dbfs) => `${Math.round(Math.min(94, Math.max(0, 100 + (100 *
 let rows = [];
 let layout = "";
 
-export function show({ nodes, problems, disk_minutes, air }) {
+export function show({ nodes, verdict, problems, disk_minutes, air }) {
   const wanted = JSON.stringify(nodes.map((node) => [node.name, node.microphones.length]));
   if (wanted !== layout) {
     [layout, rows] = [wanted, nodes.map(makeRow)];
     $("nodes").replaceChildren(...rows.map((row) => row.item));
   }
   nodes.forEach((node, index) => showNode(rows[index], node));
-  showProblems(problems.slice(1)); // the first stands in the header
+  showProblems(problems.filter(({ text }) => text !== verdict.text)); // that one stands in the header
   setFigures($("surroundings"), [
     ["Disk left", count(disk_minutes == null ? null : Math.floor(disk_minutes)), "min"],
     [air.measured ? "Air" : "Air, stated", fixed(air.temperature_c, 1), "°C"],

@@ -4,7 +4,7 @@ import { request } from "../api.js";
 import { TRAIL_S } from "../cage/flight.js";
 import { Stage } from "../cage/stage.js";
 import { $, setText } from "../dom.js";
-import { clock, describeSource, errorMm, fixed, speed } from "../format.js";
+import { clock, describeSource, fixed, plusMinusMm, speed } from "../format.js";
 import * as capture from "./capture.js";
 import * as equipment from "./equipment.js";
 import * as monitor from "./monitor.js";
@@ -71,7 +71,7 @@ function showReadout() {
   const apparent = followed.source_level_db == null && towardsNodes.length > 0;
   setText($("now-level"), fixed(apparent ? Math.max(...towardsNodes) : followed.source_level_db));
   setText($("now-level-name"), apparent ? "Level, at least" : "Level");
-  setText($("now-error"), `± ${fixed(errorMm(followed), errorMm(followed) < 10 ? 1 : 0)}`);
+  setText($("now-error"), plusMinusMm(followed));
   setText($("now-track"), followed.track == null ? "Uncertainty" : `Uncertainty, track ${followed.track}`);
   const stale = age(followed) > TRAIL_S;
   $("readout").classList.toggle("stale", stale);

@@ -3,7 +3,7 @@
 import { request } from "../api.js";
 import { isRejected } from "../cage/flight.js";
 import { $, element, setFigures, setPressed, setText } from "../dom.js";
-import { describeSource, errorMm, fixed, scaled, signed, speed } from "../format.js";
+import { describeSource, fixed, plusMinusMm, scaled, signed, speed } from "../format.js";
 import { heatImage, onTheme } from "../theme.js";
 
 const SETTLE_MS = 120; // someone who steps through calls does not wait for those passed over
@@ -28,7 +28,7 @@ export function describe(call, flight) {
   setText($("call-flags"), call.flags.join(", "));
   setFigures($("call-figures"), [
     ...[..."xyz"].map((name, axis) => [name, fixed(call.position_m[axis], 3), "m"]),
-    ["Uncertainty", `± ${fixed(errorMm(call), 1)}`, "mm"],
+    ["Uncertainty", plusMinusMm(call), "mm"],
     ["Speed", fixed(speed(call), 2), "m/s"],
     ["Level", fixed(call.source_level_db), "dB"],
     ["Duration", scaled(call.duration_s, 1000, 1), "ms"],
@@ -69,7 +69,7 @@ function showHearings({ hearings, spectrograms, duration_s }) {
     ...spectrograms.map((spectrogram) => {
       const hearing = hearings.find(({ name }) => name === spectrogram.name);
       const angle = hearing?.residual_deg == null ? "" : ` · ${fixed(hearing.residual_deg, 2)}°`;
-      const text = hearing ? `${signed(1000 * hearing.residual_m, 1)} mm${angle} · ${hearing.used ? `${fixed(hearing.snr_db)} dB` : "left out"}` : "not heard";
+      const text = hearing ? `${signed(1000 * hearing.residual_m, 1)} mm${angle} · ${hearing.used ? `${fixed(hearing.snr_db)} dB` : "left out"}` : "not used";
       return element("li", {}, picture(spectrogram), element("b", {}, spectrogram.name), text);
     }),
   );

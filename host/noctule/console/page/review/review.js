@@ -105,7 +105,7 @@ function summary({ calls, unplaced }) {
 }
 
 function remarks({ notices, unplaced }) {
-  const reasons = [...Map.groupBy(unplaced, (call) => call.reason)].map(([reason, calls]) => `${count(calls.length)} not placed: ${reason}`);
+  const reasons = [...Map.groupBy(unplaced, (call) => call.reason.split(":")[0])].map(([reason, calls]) => `${count(calls.length)} not placed: ${reason}`);
   return [...reasons, ...notices.map(({ node, text }) => `${node}: ${text}`)];
 }
 

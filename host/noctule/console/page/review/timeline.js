@@ -85,9 +85,9 @@ export class Timeline {
     const step = roundStep((TICK_PIXELS * (end_s - start_s)) / width);
     Object.assign(context, { font: "12px Source, sans-serif", fillStyle: colours.dim });
     context.fillText("Height", 8, 15);
-    for (const timeS of multiples(start_s, end_s, step)) {
+    for (const timeS of multiples(start_s, end_s, step).filter((tick) => x(tick) < width - 34)) {
       context.fillRect(x(timeS), PLOT_HEIGHT + 4, 1, 11);
-      if (x(timeS) < width - 34) context.fillText(`${fixed(timeS, Math.max(0, -Math.floor(Math.log10(step))))} s`, x(timeS) + 5, height - 4);
+      context.fillText(`${fixed(timeS, Math.max(0, -Math.floor(Math.log10(step))))} s`, x(timeS) + 5, height - 4);
     }
     context.fillStyle = colours.warning;
     for (const call of unplaced) context.fillRect(x(call.time_s), PLOT_HEIGHT - 6, 1, 6);
