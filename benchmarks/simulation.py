@@ -61,5 +61,5 @@ if __name__ == "__main__":
         for preset in ("pipistrelle", "horseshoe", "hall", "sound-card"):
             prediction(preset, "exact")
         prediction("sound-card", "2 mm, 0.05°")
-        for level in (92, 86, 82):
+        for level in (92, 86, 83):
             prediction("cage", "exact", level)

@@ -130,6 +130,9 @@ def test_an_empty_recording_and_a_table_alone(tmp_path):
     write_findings(table, Findings())
     assert len(export(table, tmp_path / "labels")) == 2
     assert "--recording" in noctule("export", table, "--format", "wav", "--out", tmp_path / "x", fails=True)
+    assert "--recording" in noctule(
+        "export", table, "--recording", tmp_path / "moved", "--out", tmp_path / "x", fails=True
+    )
     export(table, tmp_path / "out", recording=night.folder, array=night.array_file)
     assert soundfile.info(tmp_path / "out/aligned.wav").frames == 0
     assert len((tmp_path / "out" / RAVEN).read_text().splitlines()) == 1

@@ -17,7 +17,8 @@ CORNERS = [(0.4, 0.4), (6.6, 0.4), (6.6, 4.6), (0.4, 4.6), (3.0, 0.4)]
 
 
 @pytest.mark.parametrize(
-    ("name", "error_m", "error_deg"), [("cage", 0.002, 0.05), ("cage", 0.05, 4), ("sound-card", 0.01, 0)]
+    ("name", "error_m", "error_deg"),
+    [("cage", 0, 0), ("cage", 0.002, 0.05), ("cage", 0.05, 4), ("sound-card", 0.01, 0)],
 )
 def test_the_predicted_error_is_the_measured_one_within_a_factor_of_two(name, error_m, error_deg):
     scene = replace(PRESETS[name], survey_error_m=error_m, survey_error_deg=error_deg)

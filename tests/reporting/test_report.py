@@ -19,6 +19,8 @@ from noctule.tables import write_findings
 from tests.simulation.known_findings import findings_from
 from tests.simulation.terminal import noctule
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # as which matplotlib reports a layout that failed
+
 MARKUP = "</script><img src=x onerror=alert(1)> $a_{"
 TRUTH = truth_of(PRESETS["pair"])
 

@@ -28,8 +28,11 @@ def nodes_around(volume: Volume, count: int, board: Floats = FIVE_MICROPHONES) -
     inset = np.minimum(INSET_M, size / 5)
     low, high = volume.min_m + inset, volume.max_m - inset
     corners = np.array([[low[0], low[1]], [high[0], low[1]], [high[0], high[1]], [low[0], high[1]], [low[0], low[1]]])
-    per_wall = math.ceil(count / 4)
-    along_walls = sorted(index % 4 + index // 4 / per_wall for index in range(count))
+    walls = [
+        wall for wall in range(4) if size[wall % 2] > size[:2].max() / 3
+    ]  # a tunnel's ends have enough in their corners
+    steps = math.ceil(max(count - 4, 0) / len(walls)) + 1
+    along_walls = sorted([*range(4), *(wall + step / steps for step in range(1, steps) for wall in walls)][:count])
     nodes = []
     for index, along in enumerate(along_walls):
         x, y = (np.interp(along, range(5), axis) for axis in corners.T)

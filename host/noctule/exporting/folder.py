@@ -55,6 +55,8 @@ def export(
     start_s = start_s or 0.0
 
     if found.recording and paths.keys() & {"wav", "clips"}:
+        if not found.recording.exists():
+            raise InputError(found.recording, "the recording is not there", "Say where it is with --recording")
         used = array_for(found.recording, found.array)
         stated = found.findings.settings.get("time_expansion")
         time_expansion = time_expansion or (stated if isinstance(stated, float | int) else None)

@@ -14,7 +14,7 @@ from noctule.simulation.voices import MYOTIS, SHARES, Voice
 from noctule.types import Floats
 
 # Of a call's energy over the noise at one microphone, after the matched filter.
-DETECTED_DB = 20.0  # at the cluster that hears it best
+DETECTED_DB = 22.5  # at the cluster that hears it best; the detector has no template, so it needs more
 MEASURED_DB = 12.0  # at each of the others
 MEDIAN_OVER_RMS = 0.83  # of a Gaussian error's length: 0.89 if it is round, 0.67 if it lies along a line
 MOMENTS = (np.arange(8) + 0.5) / 8  # shares of a call at which its energy is summed

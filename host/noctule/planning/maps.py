@@ -64,4 +64,4 @@ def draw_maps(
 def _median_mm(error_m: Floats, depth: int) -> Floats:
     placed = np.isfinite(error_m).any(axis=(depth, 3), keepdims=True)
     medians_m = np.nanmedian(np.where(placed, error_m, 0.0), axis=(depth, 3))
-    return np.where(placed.squeeze((depth, 3)), 1000 * medians_m, np.nan)
+    return np.where(np.isfinite(error_m).any(axis=(depth, 3)), 1000 * medians_m, np.nan)

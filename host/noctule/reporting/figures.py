@@ -36,12 +36,12 @@ def path_figure(series: Sequence[Series], array: Array | None) -> Figure:
         axes.plot(x, y, z, **_marks(one, series), zorder=3)
     for node in array.nodes if array else ():
         places = node.position_m[None] if node.has_face else node.world_microphones_m
-        axes.plot(*places.T, "s", color=INK, markersize=3, clip_on=False)
+        axes.plot(*places.T, "s", color=INK, markersize=3, clip_on=False, in_layout=False)
         for x, y, z in places:
             axes.plot([x, x], [y, y], [low[2], z], color=GREY, linewidth=0.5)
     for axis, name, ends in zip((axes.xaxis, axes.yaxis, axes.zaxis), "xyz", zip(low, high, strict=True), strict=True):
         axis.set_pane_color("#fafafa")
-        axis.labelpad = -3
+        axis.labelpad = 1
         axis.set_major_locator(MaxNLocator(round(2 + 5 * (ends[1] - ends[0]) / (high - low).max()), steps=[1, 2, 5]))
         axes.set(**{f"{name}label": f"{name} (m)", f"{name}lim": ends})
     axes.set_box_aspect(high - low)
