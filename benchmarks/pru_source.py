@@ -25,7 +25,7 @@ from tests.pru.emulator.board import EmulatedBoard
 from tests.pru.emulator.converter import Converter
 from tests.pru.node import daemon
 
-FILLING_S, MEASURING_S = 68, 30
+FILLING_S, MEASURING_S = 68, 20
 BUDGET_PERCENT, BUDGET_MB = 1.5, 300
 
 
@@ -40,22 +40,29 @@ def measure(folder: Path, board: EmulatedBoard) -> bool:
     ring, done = Window(board.subsystem.ddr), threading.Event()
     noise = np.random.default_rng(0).integers(-32768, 32768, (ring_frames(ring), memory.CHANNELS), dtype=np.int16)
     ring.bytes[memory.Ring.FRAMES : memory.Ring.FRAMES + noise.nbytes] = noise.tobytes()
-    with daemon(folder, f"--board-root={board.root}") as (array, process), Aggregator(array) as reader:
+    with daemon(folder, f"--board-root={board.root}") as (array, process):
         threading.Thread(target=count_in_real_time, args=(ring, done), daemon=True).start()
         node = psutil.Process(process.pid)
-        for seconds in (FILLING_S, MEASURING_S):
-            began, before = time.monotonic(), cpu_s(node)
-            while time.monotonic() < began + seconds:
-                for block in reader.poll(1):
-                    places = (FIRST_FRAME + np.arange(block.first, block.end)) % len(noise)
-                    assert np.array_equal(block.samples, noise[places])
-        percent = 100 * (cpu_s(node) - before) / (time.monotonic() - began)
-        megabytes, link = node.memory_info().rss / MB, reader.status()["node01"]
+
+        def percent_while_streaming(seconds: float, live: bool) -> float:
+            with Aggregator(array, live=live) as reader:
+                reader.poll(5)
+                began, before = time.monotonic(), cpu_s(node)
+                while time.monotonic() < began + seconds:
+                    for block in reader.poll(1):
+                        places = (FIRST_FRAME + np.arange(block.first, block.end)) % len(noise)
+                        assert np.array_equal(block.samples, noise[places])
+                assert reader.status()["node01"].frames_lost == 0
+                return 100 * (cpu_s(node) - before) / (time.monotonic() - began)
+
+        percent_while_streaming(FILLING_S, live=False)
+        recording, live = (percent_while_streaming(MEASURING_S, live) for live in (False, True))
+        megabytes = node.memory_info().rss / MB
         done.set()
-    print(f"{link.frames} frames, bit for bit; {link.frames_lost} lost; load average {os.getloadavg()[0]:.1f}")
-    print(f"{percent:.2f} % of a core (budget {BUDGET_PERCENT})")
-    print(f"{megabytes:.0f} MB with the ring and {link.held_s:.0f} s held (budget {BUDGET_MB})")
-    return percent < BUDGET_PERCENT and megabytes < BUDGET_MB and not link.frames_lost
+    print(f"every frame bit for bit; load average {os.getloadavg()[0]:.1f}")
+    print(f"{recording:.2f} % of a core for a recorder, {live:.2f} % for live positions (budget {BUDGET_PERCENT})")
+    print(f"{megabytes:.0f} MB with the ring and a full backlog (budget {BUDGET_MB})")
+    return max(recording, live) < BUDGET_PERCENT and megabytes < BUDGET_MB
 
 
 if __name__ == "__main__":

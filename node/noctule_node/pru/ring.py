@@ -11,6 +11,7 @@ from noctule_protocol.messages import MAX_BLOCK_BYTES
 WRAP = 1 << 32
 # Copied at a time: whole batches, and no more than the backlog keeps without copying them again.
 CHUNK_FRAMES = MAX_BLOCK_BYTES // FRAME_BYTES // BATCH_FRAMES * BATCH_FRAMES
+_WRITTEN, _OVERRUNS, _FRAMES = int(Ring.WRITTEN), int(Ring.OVERRUNS), int(Ring.FRAMES)  # enums are slow to look up
 
 
 def ring_frames(ring: Window) -> int:
@@ -23,50 +24,46 @@ class RingReader:
 
     def __init__(self, ring: Window, origin: int, rate_hz: float) -> None:
         self.end = 0  # all before it has been passed on, or is lost
-        self._ring, self._origin, self._rate_hz = ring, origin, rate_hz
+        self._word, self._bytes, self._origin, self._rate_hz = ring.word, ring.bytes, origin, rate_hz
         self._frames = ring_frames(ring)
+        self._reach = self._frames - BATCH_FRAMES  # one batch may be in the ring already, and not yet in the count
         self._read_at = time.monotonic()
         self._overruns = ring.word(Ring.OVERRUNS)
         self._losses: deque[tuple[int, int]] = deque()
 
     def read(self) -> list[Chunk]:
         """The new frames. What an overrun of queue or ring has taken is missing from them, to the frame."""
-        now = time.monotonic()
+        now, first = time.monotonic(), self.end
         # After hours without a read, only the clock can tell how often the count has wrapped.
-        written = self._unwrap(Ring.WRITTEN, near=self.end + int((now - self._read_at) * self._rate_hz))
+        written = self._unwrap(_WRITTEN, first + int((now - self._read_at) * self._rate_hz))
         self._read_at = now
-        self._note_losses(written)
-        first, chunks = max(self.end, self._oldest_intact(written)), []
+        if (overruns := self._word(_OVERRUNS)) != self._overruns:
+            self._note_losses(overruns, written)
+        if first < written - self._reach:
+            first = written - self._reach
+        chunks, losses = [], self._losses
         while first < written:
-            if self._losses and self._losses[0][0] <= first:
-                first = max(first, self._losses.popleft()[1])
+            if losses and losses[0][0] <= first:
+                first = max(first, losses.popleft()[1])
                 continue
             place = (self._origin + first) % self._frames
-            unbroken = self._losses[0][0] if self._losses else written
-            end = min(written, unbroken, first + self._frames - place, first + CHUNK_FRAMES)
-            start = Ring.FRAMES + place * FRAME_BYTES
-            chunks.append(Chunk(first, self._ring.bytes[start : start + (end - first) * FRAME_BYTES]))
+            end = min(written, losses[0][0] if losses else written, first + self._frames - place, first + CHUNK_FRAMES)
+            start = _FRAMES + place * FRAME_BYTES
+            chunks.append(Chunk(first, self._bytes[start : start + (end - first) * FRAME_BYTES]))
             first = end
         self.end = first
         # The copier went on meanwhile, and may have come round to what was being copied.
-        intact = self._oldest_intact(self._unwrap(Ring.WRITTEN, near=written))
+        intact = self._unwrap(_WRITTEN, written) - self._reach
         if not chunks or chunks[0].first >= intact:
             return chunks
         trimmed = (Chunk(max(at, intact), data[max(intact - at, 0) * FRAME_BYTES :]) for at, data in chunks)
         return [chunk for chunk in trimmed if chunk.data]
 
-    def _oldest_intact(self, written: int) -> int:
-        """One batch may be in the ring already, and not yet in the count."""
-        return written + BATCH_FRAMES - self._frames
-
-    def _note_losses(self, written: int) -> None:
-        overruns = self._ring.word(Ring.OVERRUNS)
-        if overruns == self._overruns:
-            return
+    def _note_losses(self, overruns: int, written: int) -> None:
         numbers = range(overruns - min((overruns - self._overruns) % WRAP, LOSS_RECORDS), overruns)
         records = [Ring.LOSSES + 8 * (number % LOSS_RECORDS) for number in numbers]
         losses = [(self._unwrap(record, written), self._unwrap(record + 4, written)) for record in records]
-        if (self._ring.word(Ring.OVERRUNS) - self._overruns) % WRAP >= LOSS_RECORDS:
+        if (self._word(_OVERRUNS) - self._overruns) % WRAP >= LOSS_RECORDS:
             # Some records are gone, so nothing before the newest can be vouched for.
             self._losses.clear()
             losses = [(self.end, max(kept for _, kept in losses))]
@@ -74,4 +71,4 @@ class RingReader:
         self._overruns = overruns
 
     def _unwrap(self, offset: int, near: int) -> int:
-        return near + (self._ring.word(offset) - self._origin - near + WRAP // 2) % WRAP - WRAP // 2
+        return near + (self._word(offset) - self._origin - near + WRAP // 2) % WRAP - WRAP // 2

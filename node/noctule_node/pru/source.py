@@ -38,7 +38,7 @@ class PruSource:
         is_new, chunks = self._reader.end == 0, self._reader.read()
         if chunks:
             self._heard_at = now
-            if status not in FAULTS:
+            if self._fault and status not in FAULTS:
                 self._set_fault("")
             # Only a step back marks a new stream, so it must begin at 0 even if its first frames were lost.
             return [Chunk(0, b""), *chunks] if is_new and chunks[0].first else chunks
