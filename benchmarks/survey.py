@@ -22,13 +22,15 @@ def measure(name: str, seed: int, folder: Path) -> str:
     made = simulation.simulate(folder, replace(simulation.PRESETS[name], seconds=8.0, seed=seed))
     begin = time.process_time()
     try:
-        nodes = noctule.survey(made.recording, taped(made.array, seed)).array.nodes
+        found = noctule.survey(made.recording, taped(made.array, seed))
     except noctule.InputError as error:
         return error.cause
     seconds = time.process_time() - begin
-    error_m, error_deg = errors(nodes, made.scene.array.nodes)
+    nodes = [found.array.node(report.name) for report in found.nodes if report.is_determined]
+    error_m, error_deg = errors(nodes, [made.scene.array.node(node.name) for node in nodes])
     stated_m, stated_deg = max(node.position_sd_m for node in nodes), max(node.angle_sd_deg for node in nodes)
     return (
+        f"{len(nodes)} of {len(found.nodes)} determined; "
         f"worst node {error_m.max() * 1e3:.1f} mm (stated {stated_m * 1e3:.1f}), "
         f"{error_deg.max():.3f} degrees (stated {stated_deg:.3f}), {seconds:.1f} s of CPU"
     )

@@ -134,7 +134,7 @@ def test_calls_that_do_not_determine_the_poses(places_m):
 
 def test_boards_that_are_stated_mirrored_are_refused():
     mirrored = tuple(replace(node, microphones_m=BOARD_M * [1, -1, 1]) for node in TRUE.nodes)
-    with pytest.raises(InputError, match="do not determine the poses|mirrored"):
+    with pytest.raises(InputError, match=r"do not determine the poses|mirrored"):
         surveyed(replace(TRUE, nodes=mirrored), anywhere(20))
 
 
