@@ -5,10 +5,13 @@ import math
 import numpy as np
 from scipy.special import betainc, gammaincc
 
-from noctule.imaging.model import Measurement, Sources
+from noctule.imaging.model import Measurement, Sources, adjoint, energy
+from noctule.types import Booleans, Floats
 
 # Chances that noise passes for a source. To report one where there is none is worse than to report one too many.
-FALSE_FIRST_SOURCE, FALSE_FURTHER_SOURCE = 1e-5, 1e-2
+FALSE_FIRST_SOURCE, FALSE_FURTHER_SOURCE = 1e-5, 3e-3
+TWIN_COHERENCE = 0.8  # sources that the microphones hear so alike may be one source and its blur
+FEWEST_HEARERS = 3.0  # microphones, weighted by what they hear of a source; in a small array, an eighth of them
 SAMPLED_POINTS = 64  # resolution changes slowly over the volume
 
 
@@ -26,16 +29,45 @@ def resolution_cells(measurement: Measurement, rng: np.random.Generator) -> floa
     return float(np.prod(1 + turning / math.sqrt(math.pi), axis=1).mean())
 
 
-def is_needed(fewer: Sources, more: Sources, cells: float) -> bool:
-    """Whether the one source that `more` has beyond `fewer` is there."""
+def is_needed(fewer: Sources, more: Sources, index: int, cells: float) -> bool:
+    """Whether source `index` of `more` is there; `fewer` is the best fit without it."""
     measurement = more.measurement
+    gained = (fewer.unexplained - more.unexplained).sum()
+    if measurement.blur and gained < measurement.blur * energy(measurement.pressure).sum() and _has_twins(more):
+        return False
     snapshots, microphones = more.independent_snapshots, len(measurement.microphones_m)
     floor = measurement.least_noise * measurement.snapshots * microphones
     left = np.minimum((more.unexplained + floor) / (fewer.unexplained + floor), 1.0)
+    # Microphones err in proportion to what they hear, so the noise that counts is that of those near the source.
+    noise = energy(more.residual).sum(axis=0) + 1e-100
+    local = max(float(_shares(more)[:, index] @ noise / noise.mean()), 1.0)
+    left = 1 / (1 + (1 / left - 1) / local)
     freedom = max(snapshots * (microphones - len(more)) - 1.5 * len(more) / len(left), 0.5)
     # At a fixed place, the share of noise that one more source leaves has a beta distribution. Fisher's method joins
     # the frequencies. The best of a smooth field in three dimensions then beats a level as often as the last line says.
     surprises = -np.log(np.maximum(betainc(freedom, snapshots, left), 1e-300))
     surprise = -math.log(max(gammaincc(len(left), surprises.sum()), 1e-300))
     chance = (cells * (1 + surprise) ** 1.5 + microphones) * math.exp(-surprise)
-    return bool(chance < (FALSE_FURTHER_SOURCE if len(fewer) else FALSE_FIRST_SOURCE))
+    # Sound from outside the volume ends up on its walls, so a source there must meet the stricter test too.
+    on_wall = (
+        (more.positions[index] == measurement.volume.min_m) != (more.positions[index] == measurement.volume.max_m)
+    ).any()
+    return bool(chance < (FALSE_FURTHER_SOURCE if len(fewer) and not on_wall else FALSE_FIRST_SOURCE))
+
+
+def are_widely_heard(sources: Sources) -> Booleans:
+    """(N,). What only the nearest microphone hears is that microphone's fault: worth fitting, but no source."""
+    hearers = 1 / energy(_shares(sources).T)
+    return np.asarray(hearers >= min(FEWEST_HEARERS, len(sources.measurement.microphones_m) / 8))
+
+
+def _shares(sources: Sources) -> Floats:
+    """(M, N): each microphone's share of each source's power."""
+    powers = sources.measurement.distances_m(sources.positions) ** -2
+    return np.asarray(powers / powers.sum(axis=0))
+
+
+def _has_twins(sources: Sources) -> bool:
+    heard = adjoint(sources.green)
+    units = heard / np.sqrt(energy(heard))[..., None]
+    return bool(np.triu((np.abs(units @ adjoint(units)) ** 2).mean(axis=0), 1).max() > TWIN_COHERENCE)

@@ -46,7 +46,7 @@ def callers(
 ) -> list[ImagedCall]:
     """The origins that are calls. `lone_pair` says that the array has only two clusters."""
     volume = volume_of(array)
-    found = [(origin.wavefronts[0].tone_side, _call(origin, array)) for origin in origins]
+    found = [(sum(front.tone_side for front in origin.wavefronts), _call(origin, array)) for origin in origins]
     inside = [(side, call) for side, call in found if volume.distance_outside_m(call.position_m) < 2 * _sd_m(call)]
     direct = [
         (side, call)
@@ -118,4 +118,6 @@ def _with_ends_joined(sided: list[tuple[int, ImagedCall]]) -> list[ImagedCall]:
                 calls.remove(last)
                 ends.remove(last)
                 break
-    return calls
+    # These sweeps are narrow enough to put a cluster on a wrong lobe, which a lone pair of clusters would not show.
+    doubtful = {call for side, call in sided if side and len(call.clusters) < 3}
+    return [call for call in calls if call not in doubtful]

@@ -28,6 +28,9 @@ class Measurement:
     microphones_m: Floats  # (M, 3)
     wavenumbers: Floats  # (F,) in rad/m
     volume: Volume
+    blur: float = (
+        0.0  # at most this share of a source's power misses its own steering vector, in blocks of finite length
+    )
 
     @cached_property
     def centre_m(self) -> Floats:
@@ -93,6 +96,12 @@ class Sources:
         """(F, N, R), the posterior mean."""
         heard = adjoint(self.green) @ self.measurement.pressure
         return np.asarray(self.strength_covariance @ heard / self.noise[:, None, None])
+
+    @property
+    def mean_squares(self) -> Floats:
+        """(F, N) of the strengths. The posterior means alone fall short, where the noise is strong."""
+        unknown = np.einsum("fnn->fn", self.strength_covariance).real
+        return np.asarray(energy(self.strengths) / self.measurement.snapshots + unknown)
 
     @cached_property
     def residual(self) -> Complexes:

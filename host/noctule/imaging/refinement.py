@@ -42,7 +42,10 @@ def position_covariances(sources: Sources) -> Floats:
     count, volume = len(sources), sources.measurement.volume
     # The box bounds the error as a uniform prior would, and a flat one holds that coordinate.
     box = np.tile(12 / np.maximum(volume.max_m - volume.min_m, 1e-9) ** 2, count)
-    joint = np.linalg.inv(slope_and_information(sources)[1] / sources.redundancy + np.diag(box))
+    descent, information = slope_and_information(sources)
+    joint = np.linalg.inv(information / sources.redundancy + np.diag(box))
+    beyond = joint @ descent / sources.redundancy  # to the peak, if a wall or an early end of the search kept it away
+    joint += np.outer(beyond, beyond)
     return np.asarray(np.einsum("ninj->nij", joint.reshape(count, 3, count, 3)))
 
 

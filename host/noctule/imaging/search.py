@@ -70,7 +70,7 @@ class _Search:
         trial = sources
         while len(trial) < most:
             fewer, trial = trial, self.moved(trial, len(trial))
-            if is_needed(fewer, trial, self.cells):
+            if is_needed(fewer, trial, len(fewer), self.cells):
                 sources = trial
             elif _log_noise(trial) - _log_noise(fewer) > np.log(1 - PROMISING_SHARE):
                 break
@@ -82,9 +82,10 @@ class _Search:
     def pruned(self, sources: Sources) -> Sources:
         """Without the sources that later ones have made needless."""
         while len(sources):
-            rivals = sorted((sources.without(index).reweighed() for index in range(len(sources))), key=_log_noise)
-            fewer = min(map(self.settled, rivals[:RIVALS]), key=_log_noise)
-            if is_needed(fewer, sources, self.cells):
+            rivals = [sources.without(index).reweighed() for index in range(len(sources))]
+            tried = {int(at): self.settled(rivals[at]) for at in np.argsort(list(map(_log_noise, rivals)))[:RIVALS]}
+            index, fewer = min(tried.items(), key=lambda item: _log_noise(item[1]))
+            if is_needed(fewer, sources, index, self.cells):
                 break
             sources = fewer
         return sources

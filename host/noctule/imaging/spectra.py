@@ -1,14 +1,15 @@
 """Imaging complex pressures: `bgg`, and the checks on what it is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from noctule.cage.array import Volume
 from noctule.errors import InputError
+from noctule.imaging.counting import are_widely_heard
 from noctule.imaging.model import Measurement, adjoint, energy, sources_at
-from noctule.imaging.refinement import position_covariances
+from noctule.imaging.refinement import position_covariances, refined
 from noctule.imaging.search import find_sources
 from noctule.imaging.settings import PRESETS
 from noctule.types import Complexes, Floats, Progress, no_progress
@@ -16,6 +17,7 @@ from noctule.types import Complexes, Floats, Progress, no_progress
 LEVEL_DISTANCE_M, REFERENCE_PA = 0.1, 20e-6
 MOST_SOURCES, MOST_MICROPHONES = 32, 2048
 LEAST_MICROPHONES = 4  # a source has five real unknowns, and something must be left to measure the noise by
+FLATNESS = 1e-3  # of their extent; microphones in a thinner layer lie in one plane
 SEARCHED_FREQUENCIES = 12  # more add time and little else; the levels use all
 
 
@@ -54,27 +56,56 @@ def bgg(
     """
     frequencies, places = np.asarray(frequency_hz, float), np.asarray(microphones, float)
     spectra = np.asarray(pressure, complex)
-    _check(spectra, places, frequencies, speed_of_sound, max_sources, preset)
+    _check_pressure(spectra, places, frequencies, speed_of_sound)
     spectra = spectra.reshape(frequencies.size, len(places), -1)
-    snapshots, scale = spectra.shape[2], np.abs(spectra).max() or 1.0
-    spectra = spectra / scale
-    if snapshots > len(places):  # the model sees the snapshots only through the sum of their outer products
-        spectra = adjoint(np.linalg.qr(adjoint(spectra), mode="r"))
-    wavenumbers, box = 2 * np.pi * frequencies.ravel() / speed_of_sound, _box(volume)
+    return image_of(
+        fewer_columns(spectra), spectra.shape[2], places, frequencies.ravel(), _box(volume), speed_of_sound,
+        max_sources, preset, seed, progress,
+    )  # fmt: skip
 
+
+def fewer_columns(spectra: Complexes) -> Complexes:
+    """No more columns than microphones, with the same sum of outer products: that is all that the model sees."""
+    return adjoint(np.linalg.qr(adjoint(spectra), mode="r")) if spectra.shape[2] > spectra.shape[1] else spectra
+
+
+def image_of(
+    spectra: Complexes,
+    snapshots: int,
+    places: Floats,
+    frequencies: Floats,
+    box: Volume,
+    speed_of_sound: float,
+    max_sources: int,
+    preset: str,
+    seed: int,
+    progress: Progress,
+    blur: float = 0.0,
+    speed_relative_sd: float = 0.0,
+) -> Image:
+    """`bgg` for spectra (F, M, R) whose columns stand for that many snapshots."""
+    _check_search(len(places), max_sources, preset)
+    scale = np.abs(spectra).max() or 1.0
+    spectra, wavenumbers = spectra / scale, 2 * np.pi * frequencies / speed_of_sound
     powers = energy(spectra).sum(axis=1)
     parts = np.array_split(np.argsort(wavenumbers), min(SEARCHED_FREQUENCIES, len(powers)))
     chosen = [part[powers[part].argmax()] for part in parts]
-    searched = Measurement(spectra[chosen], snapshots, places, wavenumbers[chosen], box)
+    searched = Measurement(spectra[chosen], snapshots, places, wavenumbers[chosen], box, blur)
     # Each source takes five of the 2 M real numbers in a snapshot.
     sources = find_sources(searched, min(max_sources, (2 * len(places) - 2) // 5), PRESETS[preset], seed, progress)
     covariances = position_covariances(sources)
+    if speed_relative_sd:
+        warmer = replace(searched, wavenumbers=searched.wavenumbers / (1 + speed_relative_sd))
+        shifts = refined(replace(sources, measurement=warmer)).positions - sources.positions
+        covariances = covariances + shifts[:, :, None] * shifts[:, None]
+    _check_one_side(places, box, sources.positions, covariances)
     if len(chosen) < len(powers):
         sources = sources_at(Measurement(spectra, snapshots, places, wavenumbers, box), sources.positions)
 
     single = snapshots == frequencies.size == 1
-    strengths = sources.strengths[0, :, 0] if single else np.sqrt(energy(sources.strengths).sum(axis=0) / snapshots)
+    strengths = sources.strengths[0, :, 0] if single else np.sqrt(sources.mean_squares.sum(axis=0))
     order = np.argsort(-np.abs(strengths))
+    order = order[are_widely_heard(sources)[order]]
     noise = float(sources.noise.sum() * scale**2)
     return Image(sources.positions[order], scale * strengths[order], covariances[order], noise)
 
@@ -86,12 +117,21 @@ def _box(volume: ArrayLike | Volume) -> Volume:
     return Volume(corners.min(axis=0), corners.max(axis=0))
 
 
-def _check(
-    spectra: Complexes, places: Floats, frequencies: Floats, speed_of_sound: float, max_sources: int, preset: str
-) -> None:
-    if places.ndim != 2 or places.shape[1] != 3 or not LEAST_MICROPHONES <= len(places) <= MOST_MICROPHONES:
-        remedy = f"Give a row of x, y and z for each of {LEAST_MICROPHONES} to {MOST_MICROPHONES} microphones"
-        raise InputError("microphones", f"their shape is {places.shape}", remedy)
+def _check_one_side(places: Floats, box: Volume, positions: Floats, covariances: Floats) -> None:
+    """A flat array hears a source and its mirror image alike, so the volume must hold only one of them."""
+    centre = places.mean(axis=0)
+    _, extents, axes = np.linalg.svd(places - centre, full_matrices=False)
+    heights = (positions - centre) @ axes[2]
+    distinct = np.abs(heights) > 2 * np.sqrt(axes[2] @ covariances @ axes[2])
+    mirrored = box.distance_outside_m(positions - 2 * np.outer(heights, axes[2])) == 0
+    if extents[2] < FLATNESS * extents[0] and (distinct & mirrored).any():
+        cause = "the microphones lie in one plane, and a source fits as well on either side of it"
+        raise InputError("volume", cause, "Give a volume on one side of the microphones")
+
+
+def _check_pressure(spectra: Complexes, places: Floats, frequencies: Floats, speed_of_sound: float) -> None:
+    if places.ndim != 2 or places.shape[1] != 3:
+        raise InputError("microphones", f"their shape is {places.shape}", "Give a row of x, y and z for each")
     leading = (*frequencies.shape, len(places))
     if frequencies.ndim > 1 or leading not in (spectra.shape, spectra.shape[:-1]) or not spectra.size:
         remedy = f"Give the shape {leading}, with snapshots along one more axis if there are several"
@@ -102,6 +142,12 @@ def _check(
     for name, values in (("frequency_hz", frequencies), ("speed_of_sound", np.asarray(speed_of_sound))):
         if not (np.isfinite(values) & (values > 0)).all():
             raise InputError(name, "it is not a positive number", "Give it in SI units")
+
+
+def _check_search(microphones: int, max_sources: int, preset: str) -> None:
+    if not LEAST_MICROPHONES <= microphones <= MOST_MICROPHONES:
+        remedy = f"Use {LEAST_MICROPHONES} to {MOST_MICROPHONES} that work"
+        raise InputError("microphones", f"there are {microphones}", remedy)
     if not 1 <= max_sources <= MOST_SOURCES:
         raise InputError("max_sources", f"it is {max_sources}", f"Give 1 to {MOST_SOURCES}")
     if preset not in PRESETS:

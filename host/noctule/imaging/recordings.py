@@ -1,0 +1,224 @@
+"""`noctule image`: the sources in a stretch of a recording, as a table and a picture."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from noctule.alignment import FittedClocks, fit_clocks
+from noctule.blocks import Clocks
+from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.cage.array import Array, Volume
+from noctule.cage.clusters import clusters_of
+from noctule.detection.spectrogram import BAT_BAND_HZ
+from noctule.errors import InputError
+from noctule.imaging import acoular_files
+from noctule.imaging.calls import calls_between, reach_s, read_clips
+from noctule.imaging.judging import ImagedCall
+from noctule.imaging.snapshots import snapshots_of
+from noctule.imaging.spectra import image_of
+from noctule.recording import Recording, array_for, open_recording
+from noctule.tables import write_csv
+from noctule.types import Floats, Progress, no_progress
+
+LOWEST_HZ, AUDIBLE_HZ = 20.0, 20e3
+POSE_SHARE_OF_WAVELENGTH = 1 / 8  # with nodes placed this well, the phase holds between them
+CALL_BAND_RATIO = 1.25  # on each side of a single frequency: within a cluster, one alone has lobes everywhere
+CALLS_AT_ONCE_S, OVERLAP_S = 0.5, 1e-3
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+COLUMNS = (
+    *("source", "time_s", "x_m", "y_m", "z_m"),
+    *(f"cov_{pair}_m2" for pair in ("xx", "xy", "xz", "yy", "yz", "zz")),
+    *("level_db", "level_unit"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One row of the table."""
+
+    time_s: float  # of a call's emission; for a steady source, the middle of the span
+    position_m: Floats  # (3,)
+    covariance_m2: Floats  # (3, 3)
+    level_db: float  # rms at 10 cm
+    level_unit: str  # "dB SPL", or "dBFS" where the array has no `full_scale_db`
+
+
+def image(
+    recording: str | Path,
+    array: str | Path | Array | None = None,
+    out: str | Path | None = None,
+    *,
+    picture: str | Path | None = None,
+    start_s: float | None = None,
+    end_s: float | None = None,
+    frequency_hz: float | None = None,
+    band_hz: Sequence[float] | None = None,
+    speed_of_sound: float | None = None,
+    volume: Sequence[float] | Volume | None = None,
+    calibration: str | Path | None = None,
+    max_sources: int = 5,
+    preset: str = "default",
+    seed: int = 0,
+    time_expansion: float | None = None,
+    progress: Progress = no_progress,
+) -> list[Source]:
+    """Image a recording from `start_s` to `end_s`, at one frequency or in a band. Write `out` and `picture` if given.
+
+    Where the phase holds across the array, the result is up to `max_sources` steady sources, strongest first. Where it
+    holds only within each node, the result is every call, in order of time. `recording` may be Acoular's HDF5, and
+    `array` and `calibration` its XML.
+    """
+    if frequency_hz is not None and band_hz is not None:
+        raise InputError("--frequency", "--band is given too", "Give one of the two")
+    is_xml = isinstance(array, str | Path) and Path(array).suffix.lower() == ".xml"
+    stated = acoular_files.read_geometry(Path(str(array))) if is_xml else array
+    found = array_for(recording, stated, band_hz=band_hz, speed_of_sound=speed_of_sound, volume=volume)
+    if frequency_hz is not None:
+        found = replace(found, band_hz=None)
+    factors = None if calibration is None else acoular_files.read_calibration(Path(calibration), found)
+    is_hdf5 = Path(recording).suffix.lower() in acoular_files.HDF5_SUFFIXES
+    if factors is not None or (is_hdf5 and found.nodes[0].full_scale_db is None):
+        found = acoular_files.in_pascals(found)
+    if is_hdf5:
+        opened = acoular_files.open_time_data(Path(recording), found, time_expansion)
+    else:
+        opened = open_recording(recording, found, time_expansion=time_expansion)
+    _check_outputs(opened, out, picture, array, calibration)
+    band = _band_hz(opened, found, frequency_hz)
+
+    clocks = fit_clocks(opened, found, lambda share: progress(0.1 * share))
+    steady = _phase_holds(found, band)
+    span_s = _span_s(*(_shared_s(clocks) if steady else (clocks.start_s, clocks.end_s)), start_s, end_s)
+    found = replace(found, air=opened.air_at(found, sum(span_s) / 2))
+    job = _Job(opened, found, clocks, span_s, lambda share: progress(0.1 + 0.9 * share))
+    if not clocks.spans_s:
+        sources = []
+    elif steady:
+        sources = job.steady_sources(band, factors, max_sources, preset, seed)
+    else:
+        widening = CALL_BAND_RATIO if frequency_hz else 1.0
+        sources = job.calls((band[0] / widening, band[1] * widening))
+
+    if out is not None:
+        write_csv(Path(out), COLUMNS, (_row(number, source) for number, source in enumerate(sources, start=1)))
+    if picture is not None:
+        from noctule.imaging.picture import write_picture
+
+        hertz = f"{frequency_hz:g} Hz" if frequency_hz else f"{band[0]:g} to {band[1]:g} Hz"
+        title = f"{opened.path.resolve().name}, {span_s[0]:.3f} to {span_s[1]:.3f} s, {hertz}"
+        positions_m = np.reshape([source.position_m for source in sources], (-1, 3))
+        write_picture(Path(picture), found, positions_m, [source.level_db for source in sources], job.unit, title)
+    return sources
+
+
+@dataclass(frozen=True)
+class _Job:
+    recording: Recording
+    array: Array
+    clocks: Clocks
+    span_s: tuple[float, float]
+    progress: Progress
+
+    @property
+    def unit(self) -> str:
+        return "dBFS" if any(node.full_scale_db is None for node in self.array.nodes) else "dB SPL"
+
+    @property
+    def _in_unit(self) -> Array:
+        """The array, with one node's `full_scale_db` dropped if another has none."""
+        nodes = tuple(replace(node, full_scale_db=None) for node in self.array.nodes)
+        return self.array if self.unit == "dB SPL" else replace(self.array, nodes=nodes)
+
+    def steady_sources(
+        self, band_hz: tuple[float, float], factors: Floats | None, max_sources: int, preset: str, seed: int
+    ) -> list[Source]:
+        array, progress = self._in_unit, self.progress
+        if array.volume is None:
+            raise InputError("--volume", "imaging needs to know where sources can be", "Give two corners, in metres")
+        heard = snapshots_of(
+            self.recording, array, self.clocks, self.span_s, band_hz, factors, lambda s: progress(s / 2)
+        )
+        found = image_of(
+            heard.pressure, heard.count, heard.microphones_m, heard.frequency_hz, array.volume,
+            speed_of_sound(array.air), max_sources, preset, seed, lambda share: progress((1 + share) / 2), heard.blur,
+            speed_of_sound_relative_sd(array.air),
+        )  # fmt: skip
+        rows = zip(found.positions, found.covariances, found.levels_db.tolist(), strict=True)
+        return [Source(sum(self.span_s) / 2, *row, self.unit) for row in rows]
+
+    def calls(self, band_hz: tuple[float, float]) -> list[Source]:
+        array, (start_s, end_s) = replace(self._in_unit, band_hz=band_hz), self.span_s
+        reach, found = reach_s(array), [list[ImagedCall]()]
+        edges_s = np.linspace(start_s, end_s, math.ceil((end_s - start_s) / CALLS_AT_ONCE_S) + 1).tolist()
+        for from_s, until_s in pairwise(edges_s):
+            self.progress((from_s - start_s) / (end_s - start_s))
+            clips = read_clips(self.recording, array, self.clocks, from_s - reach, until_s + reach)
+            # A call on the edge between two stretches gets a slightly different time in each, so they overlap.
+            calls = calls_between(clips, array, max(from_s - OVERLAP_S, start_s), until_s)
+            fresh = [call for call in calls if not any(_is_same(call, known) for known in found[-1])]
+            found.append(sorted(fresh, key=lambda call: call.time_s))
+        return [Source(c.time_s, c.position_m, c.covariance_m2, c.level_db, self.unit) for c in chain(*found)]
+
+
+def _is_same(call: ImagedCall, known: ImagedCall) -> bool:
+    near_m = 6 * math.sqrt(call.covariance_m2.trace())
+    return abs(call.time_s - known.time_s) < OVERLAP_S and math.dist(call.position_m, known.position_m) < near_m
+
+
+def _check_outputs(recording: Recording, out: str | Path | None, picture: str | Path | None, *inputs: object) -> None:
+    for path in filter(None, (out, picture)):
+        recording.check_output(Path(path), *inputs)
+    if picture is not None and Path(picture).suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(picture, "that is no kind of picture", f"End its name in {', '.join(PICTURE_SUFFIXES)}")
+    if out is not None and picture is not None and Path(out).resolve() == Path(picture).resolve():
+        raise InputError(out, "the table and the picture have the same name", "End --out in .csv")
+
+
+def _band_hz(recording: Recording, array: Array, frequency_hz: float | None) -> tuple[float, float]:
+    """A single frequency is a band of no width."""
+    top_hz = min((stream.rate_hz for stream in recording.streams), default=math.inf) / 2
+    if frequency_hz is not None:
+        if not LOWEST_HZ <= frequency_hz < top_hz:
+            cause = f"{frequency_hz:g} is not between {LOWEST_HZ:g} Hz and half the sample rate, {top_hz:g} Hz"
+            raise InputError("--frequency", cause, "Give one that the recording holds, in hertz")
+        return frequency_hz, frequency_hz
+    if array.band_hz is None and (top_hz < 2 * AUDIBLE_HZ or _phase_holds(array, BAT_BAND_HZ)):
+        raise InputError(recording.path, "no frequency is given for it", "Give --frequency or --band")
+    low_hz, high_hz = array.band_hz or BAT_BAND_HZ
+    if low_hz >= top_hz:
+        raise InputError("--band", f"{recording.path} holds nothing above {top_hz:g} Hz", "Give a lower band")
+    return low_hz, min(high_hz, top_hz)
+
+
+def _shared_s(clocks: FittedClocks) -> tuple[float, float]:
+    """From when the last node begins until the first one ends."""
+    nodes = {node for node, _ in clocks.spans_s}
+    spans = [[span for (name, _), span in clocks.spans_s.items() if name == node] for node in nodes]
+    return max((min(own)[0] for own in spans), default=0.0), min((max(own)[1] for own in spans), default=0.0)
+
+
+def _span_s(first_s: float, last_s: float, start_s: float | None, end_s: float | None) -> tuple[float, float]:
+    from_s, until_s = (
+        max(first_s if start_s is None else start_s, first_s),
+        min(last_s if end_s is None else end_s, last_s),
+    )
+    if last_s > first_s and not from_s < until_s:
+        cause = f"it holds nothing of the recording, which runs from {first_s:.3f} to {last_s:.3f} s"
+        raise InputError("the time span", cause, "Give a --start before --end, in seconds")
+    return from_s, until_s
+
+
+def _phase_holds(array: Array, band_hz: tuple[float, float]) -> bool:
+    if len(array.nodes) == 1:
+        return band_hz[0] < BAT_BAND_HZ[0] or len(clusters_of(array)) == 1
+    tolerance_m = POSE_SHARE_OF_WAVELENGTH * speed_of_sound(array.air) / band_hz[1]
+    return band_hz[1] <= AUDIBLE_HZ and all(node.position_sd_m <= tolerance_m for node in array.nodes)
+
+
+def _row(number: int, source: Source) -> list[object]:
+    place = [*source.position_m.round(6).tolist(), *source.covariance_m2[np.triu_indices(3)].tolist()]
+    return [number, round(source.time_s, 6), *place, round(source.level_db, 2), source.level_unit]
