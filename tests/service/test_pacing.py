@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from noctule.service.pacing import LEAD_S, SILENT_S, Pacer
 class LateStart:
     """The file of node `b` began 3 s after that of `a`. Node `c` has no clock."""
 
-    def clock(self, node, _stream):
-        return {"a": lone_clock(1000, 0.0), "b": lone_clock(1000, 3.0)}.get(node)
+    def clock(self, node, stream):
+        return {"a": lone_clock(1000, 0.0), "b": lone_clock(1000, 3.0)}.get(node) if stream == 0 else None
 
 
 def blocks(nodes, first_s, end_s):
@@ -29,3 +30,10 @@ def test_a_node_that_is_ahead_waits_until_the_other_falls_silent():
     released += pacer.release(blocks("b", 5, 6))
     for node, seconds in (("a", 5), ("b", 6), ("c", 5)):
         assert [block.first for block in released if block.node == node] == list(range(0, 1000 * seconds, 10))
+
+
+def test_nothing_stays_held_when_all_nodes_start_again_without_a_clock():
+    pacer = Pacer(LateStart())
+    released = pacer.release(blocks("ab", 0, 1))
+    released += pacer.release([replace(block, stream=1) for block in blocks("ab", 0, 1)])
+    assert len(released) == 400

@@ -40,12 +40,11 @@ class Analysis:
         self._calls: deque[Call] = deque(maxlen=200)
         self._heard_s: deque[float] = deque(maxlen=200)
         self._unseparated_s: float | None = None
-        self._imaged_at = 0.0
+        self._imaged_at = self._told_at = 0.0
         self._unlocked_s = {node.name: 0.0 for node in array.nodes}
 
     def run(self) -> None:
         gc.freeze()  # a full collection over all that was imported would hold up a fix
-        told_at = 0.0
         while True:
             while not self._parent.messages.empty():
                 self._obey(self._parent.messages.get())
@@ -56,12 +55,16 @@ class Analysis:
             for block in self._pacer.release(blocks):
                 self._recent.add(block)
                 self._tell(self._locator.feed(block))
+                self._tell_health()  # one that is slow must not be taken for hung
             for block in blocks:
                 self._monitor(block)
             self._image_unseparated()
-            if time.monotonic() > told_at + HEALTH_S:
-                told_at = time.monotonic()
-                self._parent.send(self._health())
+            self._tell_health()
+
+    def _tell_health(self) -> None:
+        if time.monotonic() > self._told_at + HEALTH_S:
+            self._told_at = time.monotonic()
+            self._parent.send(self._health())
 
     def _obey(self, order: Air | frozenset[Tuning] | ClipsWanted) -> None:
         if isinstance(order, Air):

@@ -30,10 +30,10 @@ class Pacer:
         last_came = max((came for _, came in self._latest.values()), default=now)
         ends_s = [self._end_s(block) for block, came in self._latest.values() if came > last_came - SILENT_S]
         self.reached_s = min((end_s for end_s in ends_s if end_s > max(ends_s) - MOST_HELD_S), default=None)
-        due = []
+        due, due_s = [], math.inf if self.reached_s is None else self.reached_s + LEAD_S
         for held in self._held.values():
             end_s = -math.inf
-            while held and (end_s := max(end_s, self._end_s(held[0]))) <= (self.reached_s or 0.0) + LEAD_S:
+            while held and (end_s := max(end_s, self._end_s(held[0]))) <= due_s:
                 due.append((end_s, held.popleft()))
         return [block for _, block in sorted(due, key=lambda each: each[0])]
 

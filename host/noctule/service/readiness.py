@@ -10,7 +10,8 @@ from noctule.service.reports import Health
 
 SETTLING_S = 8.0  # for links to come up and clocks to lock, before either counts as a fault
 REMEMBERED_S = 10.0  # a skip or a restart is over in an instant, and must stay long enough to be read
-BEHIND_S = 3.0
+BEHIND_S = 3.0  # of a capture behind its node
+LATE_S = 1.0
 
 Level = Literal["fault", "warning", "wait", "note", "ready"]
 
@@ -83,3 +84,5 @@ def _of_analysis(analysis: AnalysisStatus) -> Iterator[Problem]:
         yield Problem("warning", f"The live analysis is {analysis.state}. {goes_on}")
     elif analysis.missed_ago_s < REMEMBERED_S:
         yield Problem("warning", f"The live analysis fell behind and skipped ahead. {goes_on}")
+    elif analysis.lag_s > LATE_S:
+        yield Problem("warning", f"The live positions are over {LATE_S:g} s late. {goes_on}")

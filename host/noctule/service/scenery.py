@@ -12,7 +12,7 @@ ROOMY = 2.0  # a volume so many times larger than the flight is open air, with n
 
 
 def scenery(array: Array, positions_m: list[Floats] | None = None) -> dict[str, object]:
-    """Where the array states no volume, or a far larger one, a box around its microphones and the positions stands in."""
+    """Where the volume is missing or far too large, a box around the microphones and the positions stands in."""
     points = np.vstack([*(node.world_microphones_m for node in array.nodes), *(positions_m or [])])
     nodes = [
         {

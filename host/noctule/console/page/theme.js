@@ -5,7 +5,7 @@ const listeners = [];
 
 export const onTheme = (listener) => listeners.push(listener);
 export const isRed = () => document.documentElement.dataset.theme === "red";
-export const trackColour = (track) => (track == null ? colours.dim : colours.tracks.at((track - 1) % colours.tracks.length));
+export const trackColour = ({ track, hue = track - 1 }) => (track == null ? colours.dim : colours.tracks.at(hue % colours.tracks.length));
 
 export function setRed(red) {
   localStorage.setItem("theme", (document.documentElement.dataset.theme = red ? "red" : "dark"));

@@ -21,28 +21,29 @@ export function drawFlight(context, camera, array, { calls, age, whole, selected
   const onFloor = (point) => point.with(2, array.volume.min_m[2]);
   const tracks = Map.groupBy(calls.filter((call) => call.track != null && !isRejected(call)), (call) => call.track);
 
-  for (const [track, members] of tracks) {
+  for (const members of tracks.values()) {
     for (let index = 1; index < members.length; index++) {
       const [from, to] = [members[index - 1], members[index]];
       if (Math.abs(to.time_s - from.time_s) > BREAK_S) continue;
       const path = curve(from, to);
-      if (camera.perspective > 0.5) stroke(context, camera, path.map(onFloor), trackColour(track), 0.2 * strength(to), 1.5);
-      stroke(context, camera, path, trackColour(track), 0.85 * strength(to), 1.2 + 1.6 * freshness(to));
+      if (camera.perspective > 0.5) stroke(context, camera, path.map(onFloor), trackColour(to), 0.2 * strength(to), 1.5);
+      stroke(context, camera, path, trackColour(to), 0.85 * strength(to), 1.2 + 1.6 * freshness(to));
     }
   }
   for (const call of calls) {
     const at = camera.project(call.position_m);
     if (isRejected(call)) drawCross(context, at, colours.fault);
     else {
-      if (freshness(call) > 0) drawRegion(context, camera, call, trackColour(call.track), freshness(call));
-      disc(context, at, 2.2, trackColour(call.track), Math.min(1, 1.6 * strength(call)));
+      if (freshness(call) > 0) drawRegion(context, camera, call, trackColour(call), freshness(call));
+      disc(context, at, 2.2, trackColour(call), Math.min(1, 1.6 * strength(call)));
     }
   }
 
   const sounded = calls.filter((call) => freshness(call) > 0 && !isRejected(call));
   for (const call of new Map(sounded.map((latest) => [latest.track, latest])).values()) {
-    const [at, colour] = [camera.project(call.position_m), trackColour(call.track)];
-    if (call.track == null && age(call) > RAY_S) continue;
+    const [at, colour] = [camera.project(call.position_m), trackColour(call)];
+    const isAlone = !(tracks.get(call.track)?.length > 1);
+    if (isAlone && age(call) > RAY_S) continue;
     if (call !== selected) drawRays(context, camera, array, call, colour, 1 - age(call) / RAY_S);
     stroke(context, camera, [call.position_m, onFloor(call.position_m)], colour, 0.3 * freshness(call));
     disc(context, camera.project(onFloor(call.position_m)), 2.5, colour, 0.45 * freshness(call));
@@ -51,7 +52,7 @@ export function drawFlight(context, camera, array, { calls, age, whole, selected
   }
   if (selected) {
     const at = camera.project(selected.position_m);
-    drawRays(context, camera, array, selected, trackColour(selected.track), 1);
+    drawRays(context, camera, array, selected, trackColour(selected), 1);
     context.beginPath();
     context.arc(at[0], at[1], 11, 0, 2 * Math.PI);
     Object.assign(context, { strokeStyle: colours.text, globalAlpha: 1, lineWidth: 1.5 }).stroke();

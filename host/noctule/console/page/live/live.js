@@ -12,7 +12,7 @@ import * as monitor from "./monitor.js";
 const READOUT_MS = 240; // digits that change any faster cannot be read
 const FOLLOW_S = 0.7; // the numbers stay with one animal until it has been silent this long
 const FADE_MS = 90; // between calls nothing moves, and fading needs few frames
-const SOURCES_S = 5;
+const REQUESTED_S = 8; // for which sources that were asked for stay, with their numbers
 
 let calls = [];
 let image = null;
@@ -46,19 +46,25 @@ export function onMessage(message) {
     showReadout();
   } else if (message.type === "call") {
     forget();
-    calls.push(Object.assign(message, { seenMs: performance.now() }));
+    calls.push(Object.assign(message, { seenMs: performance.now(), hue: hueFor(message.track) }));
     if (!followed || followed.track == null || followed.track === message.track || age(followed) > FOLLOW_S) followed = message;
     showReadout();
     stage.redraw();
-  } else if (message.type === "image") {
+  } else if (message.type === "image" && (message.requested || !image?.requested)) {
     image = Object.assign(message, { seenMs: performance.now() });
     stage.redraw();
   }
 }
 
+/** The first colour that no flying animal has, so that a lone bat looks the same all night. */
+function hueFor(track) {
+  const taken = calls.filter((call) => call.track != null && age(call) < FOLLOW_S).map((call) => call.hue);
+  return calls.findLast((call) => call.track === track)?.hue ?? [...Array(taken.length + 1).keys()].find((hue) => !taken.includes(hue));
+}
+
 function forget() {
   calls = calls.filter((call) => age(call) < TRAIL_S);
-  if (image && age(image) > SOURCES_S) image = null;
+  if (image && age(image) > (image.requested ? REQUESTED_S : TRAIL_S / 2)) image = null;
 }
 
 function showReadout() {

@@ -92,7 +92,7 @@ export class Timeline {
     context.fillStyle = colours.warning;
     for (const call of unplaced) context.fillRect(x(call.time_s), PLOT_HEIGHT - 6, 1, 6);
     for (const call of calls) {
-      disc(context, [x(call.time_s), y(call.position_m[2])], 1.8, isRejected(call) ? colours.fault : trackColour(call.track), 1);
+      disc(context, [x(call.time_s), y(call.position_m[2])], 1.8, isRejected(call) ? colours.fault : trackColour(call), 1);
     }
   }
 }
