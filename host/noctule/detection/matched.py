@@ -18,6 +18,7 @@ GUARD_CELLS = 2
 LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
 LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
 DIRECT_SHARE = 0.1  # a peak is taken for the echo of a clear one just ahead that has this share of its power
+SMEAR = 1.5  # times the delay that the error of stretch mimics
 PEAK_CELLS = 3.0  # peaks closer than this are one
 
 
@@ -67,10 +68,14 @@ def find_peaks(clip: Clip, template: Template, most: int, span_s: tuple[float, f
     times_s = clip.start_s + (tops + first) * step_s
     tops = tops[(times_s >= span_s[0]) & (times_s < span_s[1])]
 
-    kept: list[int] = []
-    for top in tops[np.argsort(-inner[tops])].tolist():
-        if all(abs(top - other) > PEAK_CELLS * cell for other in kept):
-            kept.append(top)
+    # Through the wrong stretch, a call shows again as a smear beside its own peak.
+    smear = (stretches[bank[:, tops + first].argmax(axis=0)] * SMEAR * template.coupling_s / step_s).tolist()
+    order, places = np.argsort(-inner[tops]).tolist(), tops.tolist()
+    distinct: list[int] = []
+    for one in order:
+        if all(abs(places[one] - places[o]) > PEAK_CELLS * cell + abs(smear[one] - smear[o]) for o in distinct):
+            distinct.append(one)
+    kept = [places[one] for one in distinct]
     for top in sorted(kept):
         ahead = [clarity[o] for o in kept if 0 < top - o < first and inner[o] > DIRECT_SHARE * inner[top]]
         clarity[top] = min(

@@ -24,9 +24,11 @@ TONE_ROWS = 18  # a ridge that stays level for longer than this (4 ms for bats) 
 TONE_FADE = 0.01  # of its peak power, where the flat end of a sweep is over
 DEEPEST_FADE = 1e-3  # an echo that beats with a long tone takes it down to this,
 FADE_ROWS = 12  # and further still for this long
+OWN_TONE = 0.1  # least power of a tone, against the sweep that ends it
 SWELL_ROWS = 30  # a tone may take this long to swell out of the noise, after the sweep that begins it
 TONE_BINS = 3  # half the width of a loud tone
 SWEEP_BINS = 2.5  # the least change of frequency that makes a sweep
+LEAP_BINS = 5
 NOTCH_BINS = 5  # the widest gap in a sweep that is bridged
 LONGEST_ROWS = 600  # 135 ms for bats
 
@@ -61,6 +63,11 @@ class Patch:
     def falls(self) -> bool:
         """A constant-frequency call does not begin so."""
         return self.ridge[0] - self.ridge[-1] >= SWEEP_BINS
+
+    @property
+    def falls_mostly(self) -> bool:
+        steps = np.sign(np.diff(self.ridge))
+        return bool(steps.sum() < -len(steps) / 3)
 
     @property
     def rises(self) -> bool:
@@ -132,7 +139,9 @@ class Sound:
         power = own.sum(axis=1) + np.finfo(np.float32).tiny
         least = np.full(len(power), 3e-3)
         least[len(power) - len(outline.after) :] = 0.1
-        kept = np.flatnonzero(power >= least * power.max())
+        # Where the ridge leaps upwards, another call or an echo has run into this one.
+        piece = np.cumsum(np.diff(ridge, prepend=ridge[0]) > LEAP_BINS) * outline.patch.falls_mostly
+        kept = np.flatnonzero((power >= least * power.max()) & (piece == np.bincount(piece, power).argmax()))
         rows = np.arange(kept[0], kept[-1] + 1)
         frame = self.origin + (outline.row + rows + 1) * scale.hop
         return Contour(frame, own[rows] @ scale.frequency_hz / power[rows], power[rows] / scale.hop)
@@ -215,7 +224,7 @@ def outlines(ratio: Floats, found: list[Patch], free_from: int) -> list[Outline]
     tones: list[Outline] = []
     for patch in found:
         tones = [tone for tone in tones if not tone.closed and patch.row < tone.end + RISE_ROWS]
-        if any(_takes_in(tone, patch) for tone in tones):
+        if any(_takes_in(ratio, tone, patch) for tone in tones):
             free_from = max([free_from] + [tone.end for tone in tones if tone.closed])
             continue
         peak = float(patch.ratio.max())
@@ -223,8 +232,10 @@ def outlines(ratio: Floats, found: list[Patch], free_from: int) -> list[Outline]
         after = _follow(
             ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak, not patch.falls, SWELL_ROWS * patch.rises
         )
-        closed = len(before) >= TONE_ROWS and patch.sweep_bins >= SWEEP_BINS
-        outline = Outline(patch, before if len(before) >= TONE_ROWS else [], [] if closed else after, closed)
+        if len(before) < TONE_ROWS or not _is_as_loud(ratio, patch, before[-TONE_ROWS:]):
+            before = []
+        closed = bool(before) and patch.sweep_bins >= SWEEP_BINS
+        outline = Outline(patch, before, [] if closed else after, closed)
         joined.append(outline)
         if len(outline.after) >= TONE_ROWS:
             tones.append(outline)
@@ -251,7 +262,7 @@ def is_harmonic(one: Outline, other: Outline, first_bin: int) -> bool:
     return any(abs(ratio / whole - 1) < 0.06 for whole in (4 / 3, 3 / 2, 2, 3))
 
 
-def _takes_in(tone: Outline, patch: Patch) -> bool:
+def _takes_in(ratio: Floats, tone: Outline, patch: Patch) -> bool:
     """Whether a patch belongs to a tone that sounds as it begins. The sweep that leaves the tone closes it."""
     elapsed = patch.row - tone.patch.end
     if elapsed < 0:
@@ -259,7 +270,7 @@ def _takes_in(tone: Outline, patch: Patch) -> bool:
     at = tone.after[min(max(elapsed - RISE_ROWS, 0), len(tone.after) - 1)]
     begins, ends = (abs(patch.ridge[end] - at) <= TONE_BINS for end in (0, -1))
     if begins and patch.sweep_bins >= SWEEP_BINS - 1 and abs(patch.ridge[-1] - at) >= TONE_BINS:
-        if elapsed < TONE_ROWS:
+        if elapsed < TONE_ROWS or not _is_as_loud(ratio, patch, [at] * TONE_ROWS):
             return False
         ridge = tone.ridge + tone.after[-1:] * RISE_ROWS
         if patch.sweep_bins + 1 >= tone.patch.sweep_bins:
@@ -270,6 +281,11 @@ def _takes_in(tone: Outline, patch: Patch) -> bool:
         return True
     # The beginning of an echo, or a beat with one. A steep sweep from afar is another animal's.
     return ends and patch.sweep_bins <= max(tone.patch.sweep_bins, TONE_BINS) + 1
+
+
+def _is_as_loud(ratio: Floats, patch: Patch, bins: list[int]) -> bool:
+    """Whether the tone just before a sweep is loud enough to be its own, and not another animal's harmonic."""
+    return bool(ratio[np.arange(patch.row - len(bins), patch.row), bins].max() > OWN_TONE * patch.ratio.max())
 
 
 def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool, credit: int = 0) -> list[int]:

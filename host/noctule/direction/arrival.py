@@ -20,6 +20,7 @@ OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as
 PHASE_SD_RAD = 0.02  # in a band, however loud: no two directions from a caller hear quite the same call
 MISMATCH_SD_S = 0.1e-6  # between the microphones of a board: 2 degrees of phase at 55 kHz
 CURVATURE_SD_PER_M = 0.25  # of the reciprocal range: from 1.2 m to far away
+UNEVEN = 4.0  # in amplitude; echoes and mismatch part the microphones of a board by less
 LEAST_COHERENCE = 0.7  # five unrelated phases reach it in one direction of 150
 
 
@@ -92,6 +93,11 @@ def cross_spectrum(clip: Clip, cluster: Cluster, template: Template, peak: Peak)
     """The frequencies, the microphones' spectra with the peak at time zero, and those through the matched filter."""
     frequency_hz, spectra = clip.spectrum(*template.band_hz)
     late_s = peak.time_s - clip.start_s + (cluster.delays_s - cluster.delays_s[0])[:, None]
+    if len(spectra) > 1:
+        # A microphone with another gain, such as one that clips, would drown the rest of its board.
+        gains = np.sqrt(np.square(np.abs(spectra)).sum(axis=1) + np.float32(1e-20))
+        if gains.max() > UNEVEN * gains.min():
+            spectra *= (gains[0] / gains)[:, None]
     spectra = template.weigh(spectra) * phasor(TAU * frequency_hz * late_s)
     weight, phase = template.at(frequency_hz, peak.stretch)
     return (

@@ -207,8 +207,13 @@ def _is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
     longer_m = np.linalg.norm(centres_m - echo.fix.solution.position_m, axis=1)
     longer_s = (longer_m - np.linalg.norm(centres_m - call.fix.solution.position_m, axis=1)) / speed_m_s
     later_s = longer_s + start_s - call_start_s
-    is_mirrored = start_s < call_end_s and longer_s.min() > -slack_s / 2 and longer_s.mean() > 0
-    return bool(is_mirrored or (later_s.min() > -2 * slack_s and later_s.mean() > slack_s))
+    is_weaker = echo.heard.sound.strength < call.heard.sound.strength / 2
+    is_later = later_s.min() > -2 * slack_s and later_s.mean() > slack_s
+    if start_s > call_end_s:
+        return bool(is_later and is_weaker)
+    # Only a mirror can be louder, when the beam is on it.
+    is_mirrored = longer_s.min() > -slack_s / 2 and longer_s.mean() > 0
+    return bool((is_later or is_mirrored) and (is_weaker or call.sweeps_like(echo.heard)))
 
 
 def _emission_s(event: Event) -> tuple[float, float]:

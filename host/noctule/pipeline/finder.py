@@ -68,7 +68,7 @@ class Finder:
                 return None
             if (
                 event.fix is not None
-                and event.fix.rival_m is None
+                and not event.reason
                 and shadow_db > -10
                 and event.can_echo(heard, self.span_s, speed_m_s)
             ):

@@ -9,6 +9,7 @@ from noctule.types import Floats
 
 ACCELERATION_SD_M_S2 = 15.0  # a turn of 1 m radius at 4 m/s
 JERK_M2_S5 = 1500.0  # the acceleration changes by 10 m/s² from one call to the next, 70 ms on
+WRONG_DOPPLER = 16.0  # squared standard errors, beyond which a call's own velocity is all but ignored
 
 _POWERS = np.array([[5, 4, 3], [4, 3, 2], [3, 2, 1]])
 _DIVISORS = np.array([[20, 8, 6], [8, 3, 2], [6, 2, 1]])
@@ -37,7 +38,11 @@ def predict(motion: Motion, time_s: float) -> Motion:
 
 
 def update(expected: Motion, seen: Motion) -> Motion:
-    gain = np.linalg.solve(expected.covariance[:6, :6] + seen.covariance, expected.covariance[:6]).T
+    spread, miss = expected.covariance[:6, :6] + seen.covariance, seen.mean[3:] - expected.mean[3:6]
+    if miss @ np.linalg.solve(spread[3:, 3:], miss) > WRONG_DOPPLER:
+        slip = np.concatenate([_coupling(seen) @ miss, miss])
+        spread += np.outer(slip, slip)
+    gain = np.linalg.solve(spread, expected.covariance[:6]).T
     covariance = expected.covariance - gain @ expected.covariance[:6]
     return Motion(seen.time_s, expected.mean + gain @ (seen.mean - expected.mean[:6]), (covariance + covariance.T) / 2)
 
@@ -61,13 +66,18 @@ def place(seen: Motion, tracked: Motion, time_s: float) -> Motion:
     errors of survey and air are the same from call to call, so averaging would claim a precision that is not there.
     """
     lag_s, own = time_s - seen.time_s, seen.covariance
-    coupling = np.linalg.solve(own[3:, 3:], own[3:, :3]).T
+    coupling = _coupling(seen)
     lent = np.hstack([coupling + lag_s * _EYE, lag_s**2 / 2 * _EYE])
     carry = np.vstack([lent, np.hstack([_EYE, lag_s * _EYE])])
     mean, covariance = carry @ tracked.mean[3:], carry @ tracked.covariance[3:, 3:] @ carry.T
     mean[:3] += seen.mean[:3] - coupling @ seen.mean[3:]
     covariance[:3, :3] += own[:3, :3] - coupling @ own[3:, :3]
     return Motion(time_s, mean, covariance)
+
+
+def _coupling(seen: Motion) -> Floats:
+    """(3, 3) how a call's position moves with the velocity that is assumed for it."""
+    return np.asarray(np.linalg.solve(seen.covariance[3:, 3:], seen.covariance[3:, :3]).T)
 
 
 def _transition(lag_s: float) -> Floats:

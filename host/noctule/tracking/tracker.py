@@ -93,8 +93,10 @@ class Tracker:
                 expected.covariance[:6, :6] + seen.covariance + np.diag(floors),
                 seen.mean - expected.mean[:6],
             )
-            distance = float(miss @ np.linalg.solve(spread, miss))
-            cost = distance + float(np.linalg.slogdet(spread)[1]) - 2 * min(track.calls, ESTABLISHED_CALLS)
+            # One call's Doppler can be quite wrong, so it may help to choose a track, but cannot rule one out.
+            apart = float(miss[:3] @ np.linalg.solve(spread[:3, :3], miss[:3]))
+            distance = min(float(miss @ np.linalg.solve(spread, miss)), apart + GATE / 2)
+            cost = distance + float(np.linalg.slogdet(spread)[1]) - GATE * (track.calls >= ESTABLISHED_CALLS)
             if distance < GATE and cost < lowest:
                 best, lowest = (track, expected), cost
         return best
