@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -71,7 +72,7 @@ class Console:
 
     def until(self, condition, timeout_s=90.0):
         """The first status that meets it."""
-        return until(lambda: condition(status := self.status()) and status, timeout_s)
+        return until(lambda: (condition(status := self.status()) and status) or time.sleep(0.05), timeout_s)
 
     def flight(self, name):
         return until(lambda: "calls" in (answer := self.api("GET", f"captures/{name}")) and answer, 120.0)

@@ -24,6 +24,7 @@ HUNG_S = 8.0  # without a word, and it is replaced
 STARTING_S = 60.0  # the same for its first word, on a slow machine
 RESTART_PAUSES_S = (0.2, 1.0, 2.0, 5.0)  # one that keeps on failing must not take the cores from the recording
 MOST_MONITORS = 8
+MONITOR_WAITING = 160  # messages: a little more than the analysis sends at once after its longest lag
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Analyst:
             raise InputError(tuning.node, f"there is no microphone {tuning.channel} of such a node", "See /api/array")
         if tuning not in self._monitors and len(self._monitors) >= MOST_MONITORS:
             raise InputError(tuning.node, f"{MOST_MONITORS} microphones are being watched already", "Close a page")
-        feed = self._monitors.setdefault(tuning, Feed())
+        feed = self._monitors.setdefault(tuning, Feed(MONITOR_WAITING))
         self._send(frozenset(self._monitors))
         try:
             yield feed

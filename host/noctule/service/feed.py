@@ -15,7 +15,8 @@ def as_json(value: object) -> str:
 
 
 class Feed:
-    def __init__(self) -> None:
+    def __init__(self, most_waiting: int = MOST_WAITING) -> None:
+        self._most_waiting = most_waiting
         self._viewers: dict[asyncio.Queue[str | bytes], Callable[[], None]] = {}
 
     def __len__(self) -> int:
@@ -24,7 +25,7 @@ class Feed:
     @contextmanager
     def subscription(self, on_stalled: Callable[[], None]) -> Iterator[asyncio.Queue[str | bytes]]:
         """A viewer who falls too far behind is let go, so that it never misses a message without knowing."""
-        waiting: asyncio.Queue[str | bytes] = asyncio.Queue(MOST_WAITING)
+        waiting: asyncio.Queue[str | bytes] = asyncio.Queue(self._most_waiting)
         self._viewers[waiting] = on_stalled
         try:
             yield waiting
