@@ -18,6 +18,7 @@ LEVEL_DISTANCE_M, REFERENCE_PA = 0.1, 20e-6
 MOST_SOURCES, MOST_MICROPHONES = 32, 2048
 LEAST_MICROPHONES = 4  # a source has five real unknowns, and something must be left to measure the noise by
 FLATNESS = 1e-3  # of their extent; microphones in a thinner layer lie in one plane
+LEAST_SOUGHT = 5  # even if fewer are wanted: sources that are left out of the fit bias or hide the others
 SEARCHED_FREQUENCIES = 12  # more add time and little else; the levels use all
 
 
@@ -92,7 +93,8 @@ def image_of(
     chosen = [part[powers[part].argmax()] for part in parts]
     searched = Measurement(spectra[chosen], snapshots, places, wavenumbers[chosen], box, blur)
     # Each source takes five of the 2 M real numbers in a snapshot.
-    sources = find_sources(searched, min(max_sources, (2 * len(places) - 2) // 5), PRESETS[preset], seed, progress)
+    most = min(max(max_sources, LEAST_SOUGHT), (2 * len(places) - 2) // 5)
+    sources = find_sources(searched, most, PRESETS[preset], seed, progress)
     covariances = position_covariances(sources)
     if speed_relative_sd:
         warmer = replace(searched, wavenumbers=searched.wavenumbers / (1 + speed_relative_sd))
@@ -105,7 +107,7 @@ def image_of(
     single = snapshots == frequencies.size == 1
     strengths = sources.strengths[0, :, 0] if single else np.sqrt(sources.mean_squares.sum(axis=0))
     order = np.argsort(-np.abs(strengths))
-    order = order[are_widely_heard(sources)[order]]
+    order = order[are_widely_heard(sources)[order]][:max_sources]
     noise = float(sources.noise.sum() * scale**2)
     return Image(sources.positions[order], scale * strengths[order], covariances[order], noise)
 

@@ -22,7 +22,8 @@ LEAST_CELLS = 10  # in a wavefront; overlapping windows make them about three in
 LEAST_ROW_SHARE = 0.15  # of a row's open cells must fit, for the wavefront to last through that row
 SEED_ROWS = 1  # on each side of the row in which a search starts
 SEARCHES_PER_S = 400  # loudest first; the rest is reverberation
-GRID_PHASE_RAD = 1.6  # from one direction of the scan to the next, at the outermost microphone and mid-band
+GRID_PHASE_RAD = 1.2  # from one direction of the scan to the next, at the outermost microphone and mid-band
+RIVAL_SHARE, MOST_RIVALS = 0.7, 6  # a narrow sweep has lobes so alike that they must be compared at their tops
 MISMATCH_SD_S = 0.2e-6  # between the delays of a board's microphones
 
 
@@ -94,8 +95,8 @@ class _Search:
         self.count = count = len(self.offsets_m)
         self.least_ratio = (count - 1) * (CHANCE_FIT ** (-1 / (count - 1)) - 1)
 
-        spacing_rad = GRID_PHASE_RAD / (self.wavenumbers.mean() * cells.cluster.radius_m)
-        self.directions = front.directions(min(spacing_rad, 0.1))
+        self.spacing_rad = min(GRID_PHASE_RAD / (self.wavenumbers.mean() * cells.cluster.radius_m), 0.1)
+        self.directions = front.directions(self.spacing_rad)
         step_hz = cells.frequency_hz[1] - cells.frequency_hz[0]
         self.first_bin = round(cells.frequency_hz[0] / step_hz)
         self.lags = fft.next_fast_len(int(LAGS_PER_CYCLE * cells.frequency_hz[-1] / step_hz), real=True)
@@ -117,7 +118,10 @@ class _Search:
         power = self._scan(span)
         if cone is not None:
             power[cone.axis @ self.directions < math.cos(cone.half_angle_rad)] = -np.inf
-        fit = self._climb(self.directions[:, power.argmax()].astype(float), span, steps=2)
+        tops = [self._climb(direction, span, steps=2) for direction in self._lobes(power)]
+        if not tops:
+            return False
+        fit = max(tops, key=lambda top: top.evidence.sum())
         if np.count_nonzero(fit.weights) < LEAST_CELLS / 2:
             return False
         fit = self._climb(fit.direction, self._extent(fit), steps=2)
@@ -153,6 +157,16 @@ class _Search:
         spectra = np.zeros((self.lags // 2 + 1, len(one)), np.complex64)
         np.add.at(spectra, self.cells.bins[span] + self.first_bin, unit[:, one] * unit[:, other].conj())
         return np.asarray(fft.fftshift(fft.irfft(spectra.T, self.lags), axes=1).take(self.lookup).sum(axis=0))
+
+    def _lobes(self, power: Floats) -> list[Floats]:
+        """The best direction of the grid in each of the highest lobes."""
+        high = np.flatnonzero(power > max(RIVAL_SHARE * power.max(), 0.0))
+        left, lobes = self.directions.T[high[np.argsort(-power[high])]].astype(float), list[Floats]()
+        while len(left) and len(lobes) < MOST_RIVALS:
+            lobes.append(left[0])
+            paths_m = (left - left[0]) @ self.offsets_m.T
+            left = left[np.abs(paths_m).max(axis=1) > 2 * self.spacing_rad * self.cells.cluster.radius_m]
+        return lobes
 
     def _fit(self, direction: Floats, span: slice) -> _Fit:
         residual, wavenumbers = self.residual[span], self.wavenumbers[self.cells.bins[span]]
