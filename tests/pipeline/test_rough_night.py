@@ -59,7 +59,7 @@ def test_a_knocked_tripod_is_left_out_and_shows(tmp_path):
 
 def test_too_few_microphones_give_a_reason_and_no_position(tmp_path):
     night = made(tmp_path, "sound-card", 1.5)
-    findings, score = scored(
+    findings, _ = scored(
         night, replace(night.array, nodes=(replace(night.array.nodes[0].with_only((0, 1, 2)), spare_channels=True),))
     )
     assert findings.calls == []

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from noctule.detection import sounds
 from noctule.detection.noise import NoiseFloor
-from noctule.detection.sounds import CELL_RATIO, LONGEST_ROWS, RISE_ROWS, Outline, Sound
+from noctule.detection.outlines import LONGEST_ROWS, Outline, accompanies, is_harmonic, outlines_of
+from noctule.detection.patches import CELL_RATIO, RISE_ROWS, SOUND_RATIO, patches_in
+from noctule.detection.sounds import Sound
 from noctule.detection.spectrogram import Scale
 from noctule.types import Floats
 
@@ -57,14 +58,14 @@ class Detector:
 
     def _ended(self, ratio: Floats, last: bool) -> list[Sound]:
         rows, since = len(ratio), max(0, self._open - HISTORY_ROWS)
-        patches = [patch for patch in sounds.patches(ratio[since:], since) if patch.row >= self._open]
-        outlines = sounds.outlines(ratio, patches, self._free)
+        patches = [patch for patch in patches_in(ratio[since:], since) if patch.row >= self._open]
+        outlines = outlines_of(ratio, patches, self._free)
         # A sound that goes on holds back all that overlap it, so that it meets its harmonics.
         frontier = rows
         for outline in reversed(outlines):
             if not last and outline.end + RISE_ROWS > frontier and rows - outline.row < LONGEST_ROWS:
                 frontier = min(frontier, max(outline.row, self._open))
-        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.patch.prominence >= sounds.SOUND_RATIO]
+        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.patch.prominence >= SOUND_RATIO]
         self._open = frontier
         self._free = max([self._free] + [outline.end for outline in ended if outline.closed])
         return [Sound(self.scale, self._origin, o, self._power[o.row : o.end]) for o in self._principal(ended)]
@@ -75,7 +76,7 @@ class Detector:
             rivals = [other for other in kept[-4:] if other.end > outline.row]
             for rival in rivals:
                 weaker, stronger = sorted((rival, outline), key=lambda each: each.patch.total)
-                if sounds.accompanies(weaker, stronger) or sounds.is_harmonic(weaker, stronger, self.scale.bins.start):
+                if accompanies(weaker, stronger) or is_harmonic(weaker, stronger, self.scale.bins.start):
                     if weaker is outline:
                         break
                     kept.remove(rival)

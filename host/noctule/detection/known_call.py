@@ -7,7 +7,9 @@ import numpy as np
 from noctule.detection.clip import Clip, fast_length
 from noctule.detection.detector import Detector
 from noctule.detection.matched import find_peaks, margin_s
-from noctule.detection.sounds import Outline, Patch, Sound
+from noctule.detection.outlines import Outline
+from noctule.detection.patches import Patch
+from noctule.detection.sounds import Sound
 from noctule.detection.spectrogram import Scale
 from noctule.detection.template import Template
 from noctule.types import Floats

@@ -20,6 +20,7 @@ class NoiseFloor:
         self.power: Floats = np.ones(bins, np.float32)
         self.tones: Booleans = np.zeros(bins, bool)  # the bins in which a steady tone stands
         self._rows: Floats = np.empty((0, bins), np.float32)
+        self._around = sliding_window_view(np.pad(np.arange(bins), NEIGHBOURS, "reflect"), 2 * NEIGHBOURS + 1)
         self._seen = 0
         self._due = 0
 
@@ -31,12 +32,12 @@ class NoiseFloor:
         self._seen += len(power)
         if self._seen < self._due:
             return
-        self._due = self._seen + min(self._seen, ROWS_KEPT * ROW_STEP // 4)
+        self._due = self._seen + min(self._seen, ROWS_KEPT * ROW_STEP // 3)
         ranked = np.sort(self._rows, axis=0)
         lowest, low, high = (ranked[int(share * len(ranked))] for share in (0.05, QUANTILE, 0.9))
         # The power of noise in a bin is exponentially distributed.
         floor = np.maximum(low / -math.log(1 - QUANTILE), FAINTEST)
-        around = np.sort(sliding_window_view(np.pad(floor, NEIGHBOURS, "reflect"), 2 * NEIGHBOURS + 1))
+        around = np.sort(floor[self._around])
         smooth = around[:, NEIGHBOURS]
         # A horseshoe bat's tone can fill most of the time too, but it comes and goes. In noise `high` is 45 `lowest`.
         settled = self._seen >= ROWS_KEPT * ROW_STEP // 4

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import fft
 
 from noctule.detection.clip import fast_length, phasor
-from noctule.detection.sounds import SWEEP_BINS, TONE_ROWS, Sound
+from noctule.detection.patches import SWEEP_BINS
+from noctule.detection.sounds import Sound
 from noctule.types import Booleans, Complexes, Floats
 
 TAU = 2 * np.pi
@@ -107,9 +108,8 @@ def own_template(sound: Sound, samples: Floats, noise: Floats, rate_hz: float, p
     kept[:, scale.bins] = spectra[:, scale.bins] * (cells * noise**-0.5)
     used_hz = scale.frequency_hz[cells.any(axis=0)]
     band_hz = (used_hz[0] - scale.bin_hz / 2, used_hz[-1] + scale.bin_hz / 2)
-    tone = max(sound.outline.before[-1:] * (len(sound.outline.before) >= TONE_ROWS), default=None)
-    if tone is not None and sound.outline.patch.falls:
-        band_hz = (band_hz[0], min(band_hz[1], scale.frequency_hz[tone] - scale.bin_hz / 4))
+    if sound.outline.before and sound.outline.patch.falls:
+        band_hz = (band_hz[0], min(band_hz[1], scale.frequency_hz[sound.outline.before[-1]] - scale.bin_hz / 4))
     zero = sound.frame - sound.origin - row * scale.hop
     return template_of(scale.samples(kept), zero, rate_hz, band_hz, phase_only)
 
@@ -177,7 +177,8 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
     terms = int(np.clip(math.sqrt(2 * half_s * bandwidth_hz) / 2.5, 2, 7))
     powers = np.vander((centred_hz[1:] - step_hz / 2) / (2 * spread_hz), terms)
     length = fast_length(2 * count)
-    lag = np.abs(fft.fftfreq(length, step_hz / bandwidth_hz))  # in reciprocal bandwidths
+    lag = np.abs(np.arange(length, dtype=np.float32) - length // 2) * (bandwidth_hz / (length * step_hz))  # in 1 / B
+    index = np.arange(count)
     delay_s, pulse, phase = np.zeros(count - 1), spectrum, np.zeros(count)
     steep = np.ones(count, np.float32)
     for gate in GATES:
@@ -190,12 +191,15 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
             steep = _steep(delay_s, energy)
         delay_s = np.clip(delay_s, -half_s, half_s)
         phase[1:] = -TAU * step_hz * np.cumsum(delay_s)
-        compressed = fft.ifft(spectrum * steep * phasor(-phase), length)
+        compressed = fft.ifft(spectrum * steep * phasor(-phase - np.pi * index), length)  # pulse in the middle
         shift = _first_pulse(np.abs(compressed))
         delay_s += shift / (length * step_hz)
-        phase -= TAU * shift / length * np.arange(count)
-        window = np.sin(np.pi / 2 * np.clip(2 - 2 * lag / gate, 0, 1)) ** 2
-        pulse = fft.fft(np.roll(compressed, -shift) * window)[:count]
+        phase -= TAU * shift / length * index
+        near = np.flatnonzero(lag < gate)
+        gated = np.zeros(length, np.complex64)
+        window = np.sin(np.pi * np.minimum(1 - lag[near] / gate, 0.5)) ** 2
+        gated[near - length // 2] = compressed[(near + shift) % length] * window
+        pulse = fft.fft(gated)[:count]
     delay_s = np.concatenate([delay_s[:1], (delay_s[1:] + delay_s[:-1]) / 2, delay_s[-1:]])
     is_focused = np.vdot(pulse, pulse).real >= FOCUSED_SHARE * (energy @ steep**2)
     return delay_s, phase, pulse * steep if is_focused else None
@@ -203,7 +207,8 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
 
 def _steep(delay_s: Floats, energy: Floats) -> Floats:
     """From one where a sweep is steep to zero where it flattens. Echoes overlap that end, and Doppler scrambles it."""
-    slowness = np.abs(np.diff(delay_s, prepend=2 * delay_s[0] - delay_s[1], append=2 * delay_s[-1] - delay_s[-2]))
+    slowness = np.abs(delay_s[1:] - delay_s[:-1])
+    slowness = np.concatenate([slowness[:1], slowness, slowness[-1:]])
     strong = np.sort(slowness[energy > 0.1 * np.sort(energy)[int(0.9 * len(energy))]])
     kept = np.clip(2 - 2 * slowness / (FLATTEST * strong[len(strong) // 2] + 1e-12), 0, 1).astype(np.float32)
     return _falling_outwards(kept, int(np.searchsorted(np.cumsum(energy * kept), energy @ kept / 2)))
@@ -217,7 +222,6 @@ def _falling_outwards(values: Floats, middle: int) -> Floats:
 def _first_pulse(envelope: Floats) -> int:
     """The lag of the first peak that is at least half as high as the highest."""
     middle = len(envelope) // 2
-    envelope = np.roll(envelope, middle)
     at = int((envelope >= envelope.max() / 2).argmax())
     while at + 1 < len(envelope) and envelope[at + 1] > envelope[at]:
         at += 1

@@ -15,11 +15,13 @@ from noctule.types import Complexes, Floats
 
 TAU = 2 * np.pi
 MOST_BANDS = 16
+MOST_STEPS = 3
 CELLS_PER_BAND = 4  # of the call's time-bandwidth product; a band so wide leaves out the more distant echoes
 OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as one
 PHASE_SD_RAD = 0.02  # in a band, however loud: no two directions from a caller hear quite the same call
 MISMATCH_SD_S = 0.1e-6  # between the microphones of a board: 2 degrees of phase at 55 kHz
 CURVATURE_SD_PER_M = 0.25  # of the reciprocal range: from 1.2 m to far away
+ROUGH_SPEED_M_S = 343.0
 UNEVEN = 4.0  # in amplitude; echoes and mismatch part the microphones of a board by less
 LEAST_COHERENCE = 0.7  # five unrelated phases reach it in one direction of 150
 
@@ -59,7 +61,9 @@ class Arrival:
 
     def time_alone(self) -> "Arrival":
         """Without a direction, for microphones that are not placed well enough for their phases to agree."""
-        return replace(self, lobe=None, time_sd_s=math.hypot(self.time_sd_s, float(np.ptp(self.paths_m)) / 343))
+        return replace(
+            self, lobe=None, time_sd_s=math.hypot(self.time_sd_s, float(np.ptp(self.paths_m)) / ROUGH_SPEED_M_S)
+        )
 
     @cached_property
     def bearing(self) -> tuple[Floats, float]:
@@ -89,39 +93,46 @@ def reach_s(cluster: Cluster, template: Template, speed_m_s: float) -> float:
     return template.half_s + 2 * cluster.radius_m / speed_m_s + GREATEST_STRETCH * abs(template.coupling_s)
 
 
-def cross_spectrum(clip: Clip, cluster: Cluster, template: Template, peak: Peak) -> tuple[Floats, Complexes, Complexes]:
-    """The frequencies, the microphones' spectra with the peak at time zero, and those through the matched filter."""
+def spectra_at(clip: Clip, cluster: Cluster, template: Template, peak: Peak) -> tuple[Floats, Complexes]:
+    """The frequencies, and the microphones' spectra with the peak at time zero."""
     frequency_hz, spectra = clip.spectrum(*template.band_hz)
-    late_s = peak.time_s - clip.start_s + (cluster.delays_s - cluster.delays_s[0])[:, None]
+    late_s = peak.time_s - clip.start_s
+    if cluster.node.microphone_delays_s:
+        spectra *= phasor(TAU * (cluster.delays_s - cluster.delays_s[0])[:, None] * frequency_hz)
     if len(spectra) > 1:
         # A microphone with another gain, such as one that clips, would drown the rest of its board.
         gains = np.sqrt(np.square(np.abs(spectra)).sum(axis=1) + np.float32(1e-20))
         if gains.max() > UNEVEN * gains.min():
             spectra *= (gains[0] / gains)[:, None]
-    spectra = template.weigh(spectra) * phasor(TAU * frequency_hz * late_s)
+    return frequency_hz, template.weigh(spectra) * phasor(TAU * frequency_hz * late_s)
+
+
+def through_filter(frequency_hz: Floats, spectra: Complexes, template: Template, peak: Peak) -> Complexes:
     weight, phase = template.at(frequency_hz, peak.stretch)
-    return (
-        frequency_hz,
-        spectra,
-        spectra * (weight * phasor(-phase - TAU * peak.stretch * template.coupling_s * frequency_hz)),
-    )
+    return np.asarray(spectra * (weight * phasor(-phase - TAU * peak.stretch * template.coupling_s * frequency_hz)))
 
 
 def measure_arrival(
     clip: Clip, cluster: Cluster, template: Template, peak: Peak, cone: grid.Cone | None, speed_m_s: float
 ) -> Arrival:
-    """Measure the call that the cluster's first microphone heard at `peak`, from within `cone`."""
-    frequency_hz, spectra, matched = cross_spectrum(clip, cluster, template, peak)
+    """Measure the call that the cluster's first microphone heard at `peak`, from within `cone`.
+
+    A cone with no width is a direction that is known to within a lobe.
+    """
+    frequency_hz, spectra = spectra_at(clip, cluster, template, peak)
     lobe, paths_m, rival = None, np.zeros(1), 0.0
     if cone is not None and cluster.gives_direction:
-        beams = grid.steer(cluster, cone, frequency_hz, matched, template.centre_hz, speed_m_s)
-        lobe, paths_m, rival = grid.best_lobe(cluster, beams, TAU * template.centre_hz / speed_m_s)
-        spectra = spectra * phasor(np.outer(paths_m * (TAU / speed_m_s), frequency_hz))
+        lobe, paths_m = cone.axis, cone.paths_m(cluster)
+        if cone.half_angle_rad > 0:
+            matched = through_filter(frequency_hz, spectra, template, peak)
+            beams = grid.steer(cluster, cone, frequency_hz, matched, template.centre_hz, speed_m_s)
+            lobe, paths_m, rival = grid.best_lobe(cluster, beams, TAU * template.centre_hz / speed_m_s)
+        spectra = spectra * phasor((paths_m * (TAU / speed_m_s))[:, None] * frequency_hz)
 
     delay_s = np.interp(frequency_hz, template.frequency_hz, template.delay_s)
     bands = _bands(template, frequency_hz)
     zero_s, stretch = -peak.stretch * template.coupling_s, peak.stretch
-    for _ in range(3):
+    for _ in range(MOST_STEPS):
         weight, phase = template.at(frequency_hz, stretch)
         sums = bands * weight
         sums /= np.sqrt(np.einsum("kf,kf->k", sums, sums))[:, None] + np.float32(1e-12)
@@ -136,7 +147,7 @@ def measure_arrival(
         # The fitted stretch is relative to the one already undone, and is held within what flight can cause.
         step = min(max(stretch + fit.stretch, -2 * GREATEST_STRETCH), 2 * GREATEST_STRETCH) - stretch
         zero_s, stretch = zero_s + fit.delay_s - step * fit.coupling_s, stretch + step
-        if abs(step) * template.bend_rms < 0.05 and abs(fit.delay_s) * template.bandwidth_hz < 0.03:
+        if abs(step) * template.bend_rms < 0.15 and abs(fit.delay_s) * template.bandwidth_hz < 0.05:
             break
 
     # Each microphone against the beam, band by band: what is common to them all drops out.

@@ -29,6 +29,11 @@ class Cone:
     half_angle_rad: float
     range_m: float = TYPICAL_RANGE_M
 
+    def paths_m(self, cluster: Cluster) -> Floats:
+        """From the point on its axis to each microphone, less that to the first."""
+        paths_m = np.sqrt(np.square(self.range_m * self.axis - cluster.offsets_m).sum(axis=1))
+        return np.asarray(paths_m - paths_m[0])
+
     def directions(self, spacing_rad: float) -> Floats:
         """(3, N) unit vectors, which share the cone's area equally."""
         angle = min(self.half_angle_rad, math.pi)

@@ -9,8 +9,8 @@ from noctule.cage.air import Air
 from noctule.detection.sounds import Sound
 from noctule.direction.arrival import Arrival
 from noctule.measures.level import levels_of
+from noctule.position.fix import Fix
 from noctule.position.model import TEMPLATE_STRETCH, VELOCITY
-from noctule.position.search import Fix
 from noctule.results import Call, Hearing
 from noctule.tracking.motion import Motion
 from noctule.tracking.tracker import Sighting

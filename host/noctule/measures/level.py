@@ -9,8 +9,8 @@ import numpy as np
 from noctule.cage.air import Air, absorption_db_per_m
 from noctule.detection.sounds import Contour
 from noctule.measures.beam import fit_beam
+from noctule.position.fix import Fix
 from noctule.position.model import VELOCITY
-from noctule.position.search import Fix
 from noctule.types import Floats
 
 REFERENCE_M = 0.1

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from noctule.detection.known_call import KnownCallDetector
-from noctule.detection.sounds import RISE_ROWS
+from noctule.detection.patches import RISE_ROWS
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.pipeline.ear import Ear, Heard
-from noctule.position.search import Fix
+from noctule.position.fix import Fix
 from noctule.tracking.tracker import FASTEST_M_S
 
 ECHO_ROWS = 1000  # of the spectrogram, for which a call reverberates: 0.22 s for bats

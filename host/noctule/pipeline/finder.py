@@ -12,9 +12,11 @@ from noctule.cage.clusters import clusters_of, volume_of
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.direction.grid import front_of
+from noctule.direction.listening import listen
 from noctule.pipeline.ear import Ear, Heard
 from noctule.pipeline.echoes import ECHO_ROWS, SAME_CALL, Event
-from noctule.position.search import Fix, Search, Setting, listen
+from noctule.position.fix import Fix, Setting
+from noctule.position.search import Search
 from noctule.results import Reason
 from noctule.tracking.tracker import Tracker
 from noctule.types import Floats
@@ -22,6 +24,7 @@ from noctule.types import Floats
 DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
 ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
 CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
+HORIZON_SPANS = 0.6  # how long after a first sound a louder one is awaited, in times across the array
 TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
 CLICK_M = 6e-4  # half a frame of path
 CLICK_ROWS = 4
@@ -34,7 +37,8 @@ class Finder:
         self.events: list[Event] = []  # those that can still have echoes
         self._volume, self._tracker = volume_of(array), tracker
         self._pending: list[Heard] = []
-        centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
+        self._unexplained: Heard | None = None  # the first pending sound, while no event has come since its check
+        self._centres_m = centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
         self.span_s = float(np.linalg.norm(centres_m[:, None] - centres_m, axis=2).max()) / speed_of_sound(array.air)
 
     def add(self, heard: Heard) -> None:
@@ -44,40 +48,53 @@ class Finder:
         """The next event that can be had by now, if any, and the time before which no sound is left."""
         event = None
         while self._pending and event is None:
+            first = self._pending[0]
+            if first is not self._unexplained and self._parents(first) is None:
+                del self._pending[0]
+                continue
             # The first node to hear a call is seldom the one that hears it best.
-            horizon_s = self._pending[0].onset_s + 0.75 * self.span_s
+            self._unexplained, horizon_s = first, first.onset_s + HORIZON_SPANS * self.span_s
             if horizon_s > judged_s:
                 break
             rivals = self._pending[: bisect_right(self._pending, horizon_s, key=lambda each: each.onset_s)]
             seed = max(rivals, key=lambda h: h.sound.outline.patch.prominence * (CLIPPED_SHARE if h.ear.clips else 1))
-            if seed.time_s + self.span_s + TEMPLATE_ROWS * seed.sound.scale.hop_s > heard_s:
+            if seed.time_s + self._reach_s(seed) > heard_s:
                 break
             self._pending.remove(seed)
             forgotten_s = seed.time_s - self.span_s - ECHO_ROWS * seed.sound.scale.hop_s
             self.events = [each for each in self.events if each.heard.time_s > forgotten_s]
-            event = self._follow(seed, ears)
-        self.events += [event] if event else []
+            parents = self._parents(seed)
+            event = None if parents is None else self._follow(seed, parents, ears)
+        if event is not None:
+            self.events.append(event)
+            self._unexplained = None
         return event, min(self._pending[0].onset_s, judged_s) if self._pending else judged_s
 
-    def _follow(self, heard: Heard, ears: Sequence[Ear]) -> Event | None:
-        speed_m_s = speed_of_sound(self.air)
-        parents = []
+    def _reach_s(self, seed: Heard) -> float:
+        """How long after a sound the last of its call's direct arrivals can end."""
+        farthest_m = float(np.linalg.norm(self._centres_m - seed.ear.cluster.centre_m, axis=1).max())
+        return farthest_m / speed_of_sound(self.air) + TEMPLATE_ROWS * seed.sound.scale.hop_s
+
+    def _parents(self, heard: Heard) -> list[Event] | None:
+        """The calls whose echo a sound may be. None where it is plainly a part or an echo of one."""
+        speed_m_s, parents = speed_of_sound(self.air), []
         for event in reversed(self.events):
             shadow_db = event.shadow_db(heard, speed_m_s)
             if shadow_db > DEEP_SHADOW_DB:
                 return None
-            if (
-                event.fix is not None
-                and not event.reason
-                and shadow_db > -10
-                and event.can_echo(heard, self.span_s, speed_m_s)
-            ):
-                during, alike = event.is_during(heard), event.sweeps_like(heard)
-                if (during and alike and event.is_as_loud(heard)) or (
-                    shadow_db > ALIKE_SHADOW_DB and (during or alike)
-                ):
+            if not event.fix or event.reason or shadow_db < -10 or not event.can_echo(heard, self.span_s, speed_m_s):
+                continue
+            during, faint = event.is_during(heard), shadow_db > ALIKE_SHADOW_DB
+            if during and faint:
+                return None
+            if event.sweeps_like(heard):
+                if faint or (during and event.is_as_loud(heard)):
                     return None
-                parents += [event] * alike
+                parents.append(event)
+        return parents
+
+    def _follow(self, heard: Heard, parents: list[Event], ears: Sequence[Ear]) -> Event | None:
+        speed_m_s = speed_of_sound(self.air)
         template = heard.template()
         event = Event(
             heard, template, direct_s={heard.ear.cluster.name: heard.time_s}, last_s=heard.time_s + self.span_s
@@ -90,18 +107,9 @@ class Finder:
             return None
         if seed.lobe is not None and _is_click(heard, seed.paths_m):
             return None
-        setting = Setting(
-            self._volume,
-            speed_m_s,
-            speed_of_sound_relative_sd(self.air),
-            self._tracker.expected(heard.time_s - self.span_s / 2),
-            {
-                ear.cluster.name: [
-                    e.direct_s[ear.cluster.name] for e in self.events if e.fix and ear.cluster.name in e.direct_s
-                ]
-                for ear in ears
-            },
-        )
+        expected = self._tracker.expected(heard.time_s - self.span_s / 2)
+        claimed_s = [each.direct_s for each in self.events if each.fix]
+        setting = Setting(self._volume, speed_m_s, speed_of_sound_relative_sd(self.air), expected, claimed_s)
         if any(self._echoes(seed, template, parent, setting) for parent in parents):
             return None
         others = [ear for ear in ears if ear.cluster.name != heard.ear.cluster.name]

@@ -10,7 +10,7 @@ from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of, volume_of
 from noctule.direction import grid
-from noctule.direction.arrival import cross_spectrum, reach_s
+from noctule.direction.arrival import reach_s, spectra_at, through_filter
 from noctule.errors import InputError
 from noctule.pipeline.echoes import Event
 from noctule.pipeline.method import Method
@@ -86,7 +86,8 @@ def direction_posterior(
         reach = reach_s(ear.cluster, template, speed_m_s)
         clip = ear.clip(peak.time_s - reach, peak.time_s + reach)
         if clip is not None and event.seed is not None and abs(call.time_s - time_s) < NEAR_S:
-            frequency_hz, _, matched = cross_spectrum(clip, ear.cluster, template, peak)
+            frequency_hz, spectra = spectra_at(clip, ear.cluster, template, peak)
+            matched = through_filter(frequency_hz, spectra, template, peak)
             front = grid.front_of(ear.cluster, volume_of(array))
             beams = grid.steer(ear.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s, FINENESS)
             found.append(DirectionPosterior(call.time_s, beams.directions.T, grid.posterior(beams)))

@@ -7,7 +7,7 @@ from noctule.blocks import Block, Clock, Clocks
 from noctule.cage.array import Node
 from noctule.cage.clusters import Cluster
 from noctule.detection.detector import FIRST_ROWS
-from noctule.detection.sounds import LONGEST_ROWS
+from noctule.detection.outlines import LONGEST_ROWS
 from noctule.detection.spectrogram import Scale
 from noctule.errors import InputError
 from noctule.pipeline.ear import Ear, Heard

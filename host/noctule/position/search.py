@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import replace
 
 import numpy as np
 
-from noctule.cage.array import Volume
 from noctule.cage.clusters import Cluster
-from noctule.detection.clip import Clip
 from noctule.detection.matched import GREATEST_STRETCH, Peak, find_peaks, margin_s
 from noctule.detection.template import Template
-from noctule.direction.arrival import Arrival, measure_arrival, reach_s
-from noctule.direction.grid import Cone, front_of
+from noctule.direction.arrival import Arrival
+from noctule.direction.listening import LOUD_SNR, Listener, listen_towards
 from noctule.position import candidates
+from noctule.position.fix import Fix, Setting
 from noctule.position.model import SLOWNESS, TEMPLATE_STRETCH, VELOCITY, Observations
 from noctule.position.solve import SPEED_SD_M_S, Solution, solve
 from noctule.results import Reason
@@ -28,61 +26,12 @@ CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's d
 OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
 UNCHECKED_SCORE = 8.0  # three peaks 14 dB above their background, where no fifth microphone can check them
 FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
-CLEAN, SUSPECT = 0.96, 0.93  # coherence of a loud arrival at a well-made board, and of one that may be a side lobe
 LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it is due
-LEAST_SNR = 25.0  # of an arrival, all its microphones together
 
 # Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
 SLACK_PER_M = 0.004  # of path: a wind of 1.4 m/s, or 2.4 degrees Celsius
 SLACK_RAD = math.radians(1.0)
 OUTLIER = 4.0  # in standard errors
-
-
-class Listener(Protocol):
-    """A cluster whose sound is at hand."""
-
-    cluster: Cluster
-
-    def clip(self, start_s: float, end_s: float, microphones: int | None = None) -> Clip | None: ...
-
-    def clock_sd_s(self, time_s: float) -> float: ...
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What is known before the call is looked at."""
-
-    volume: Volume
-    speed_m_s: float
-    slowness_sd: float
-    expected: Sequence[tuple[Floats, float]] = ()  # where the tracks are now, and within what radius
-    claimed_s: dict[str, list[float]] = field(default_factory=dict)  # by cluster: direct sounds of other calls
-
-    def expects(self, points_m: Floats, sd_m: Floats | float) -> Floats:
-        """Whether each of the points (..., 3) is near a track."""
-        near = np.zeros(points_m.shape[:-1], bool)
-        for centre_m, radius_m in self.expected:
-            near |= np.linalg.norm(points_m - centre_m, axis=-1) < radius_m + 2 * sd_m
-        return near
-
-
-@dataclass(frozen=True, eq=False)
-class Fix:
-    solution: Solution
-    arrivals: tuple[Arrival, ...]  # the seed first
-    strays: tuple[Arrival, ...]  # on time but from elsewhere, as at a tripod that was knocked
-    score: float
-    is_firm: bool  # whether enough clusters agree for it to stand without a track
-    is_inside: bool
-    rival_m: Floats | None = None  # another position that fits as well
-
-
-def listen(listener: Listener, template: Template, peak: Peak, cone: Cone | None, speed_m_s: float) -> Arrival | None:
-    """Measure the arrival that makes `peak`."""
-    reach = reach_s(listener.cluster, template, speed_m_s)
-    middle_s = peak.time_s - peak.stretch * template.coupling_s
-    clip = listener.clip(middle_s - reach, middle_s + reach)
-    return None if clip is None else measure_arrival(clip, listener.cluster, template, peak, cone, speed_m_s)
 
 
 class Search:
@@ -155,7 +104,7 @@ class Search:
             distinct = apart_m > 3 * math.hypot(other.solution.sd_m, best.solution.sd_m) + self._resolution_m
             as_good = other.is_inside and best.is_inside and other.is_firm >= best.is_firm
             if distinct and as_good and other.score > best.score - RIVAL_MARGIN and not self._trails(other, best):
-                return Fix(**vars(best) | {"rival_m": other.solution.position_m})
+                return replace(best, rival_m=other.solution.position_m)
         return best
 
     def _trails(self, one: Fix, other: Fix) -> bool:
@@ -177,7 +126,7 @@ class Search:
 
     def _merit(self, cluster: Cluster, peak: Peak) -> float:
         near_s = 2 * cluster.radius_m / self.setting.speed_m_s + self.template.half_s / 2
-        claimed = any(abs(peak.time_s - time_s) < near_s for time_s in self.setting.claimed_s.get(cluster.name, ()))
+        claimed = any(abs(peak.time_s - each.get(cluster.name, math.inf)) < near_s for each in self.setting.claimed_s)
         return candidates.merit(peak.clarity) * (CLAIMED_COST if claimed and len(cluster.members) == 1 else 1)
 
     def _place_sd_m(self, points_m: Floats) -> Floats:
@@ -249,23 +198,8 @@ class Search:
         return Peak(solution.time_s + flight_s + stretch * self.template.coupling_s, stretch, 0.0, 0.0)
 
     def _arrival(self, index: int, peak: Peak, point_m: Floats, sd_m: float) -> Arrival | None:
-        listener = self._listeners[index]
-        cluster = listener.cluster
-        toward = point_m - cluster.centre_m
-        range_m = math.sqrt(toward @ toward)
-        sd_rad = math.hypot(cluster.angle_sd_rad, math.hypot(2 * sd_m, cluster.position_sd_m) / range_m)
-        cone = Cone(toward / range_m, min(2 * SLACK_RAD + 3 * sd_rad, math.pi / 2), range_m)
-        arrival = listen(listener, self.template, peak, cone, self.setting.speed_m_s)
-        if arrival is not None and arrival.coherence < SUSPECT and arrival.snr > 40 * LEAST_SNR:
-            # Loud, and yet not quite one wavefront: it may be a side lobe of a sound from outside the cone.
-            wider = listen(
-                listener, self.template, peak, front_of(cluster, self.setting.volume), self.setting.speed_m_s
-            )
-            arrival = wider if wider is not None and wider.coherence > CLEAN else arrival
-        if arrival is not None and not arrival.is_coherent:
-            arrival = arrival.time_alone() if cluster.microphone_sd_m.any() else None
-        least = LEAST_SNR if len(cluster.members) > 1 else 0
-        return arrival if arrival is not None and arrival.snr > least else None
+        volume, speed_m_s = self.setting.volume, self.setting.speed_m_s
+        return listen_towards(self._listeners[index], self.template, peak, point_m, sd_m, volume, speed_m_s)
 
     def _settle(self, kept: dict[int, Arrival], start_m: Floats) -> Solution | None:
         """Solve, and take from `kept` what does not fit."""
@@ -305,7 +239,7 @@ class Search:
         picks = self._table.assign(place_m, self._lag_sd_m(place_m, np.full(1, 0.02)))[1][0].tolist()
         found = (self._arrival(i, self._peaks[i][picks[i]], place_m[0], math.inf) for i in boards if picks[i] >= 0)
         return tuple(
-            arrival for arrival in found if arrival and arrival.lobe is not None and arrival.snr > 8 * LEAST_SNR
+            arrival for arrival in found if arrival and arrival.lobe is not None and arrival.snr > LOUD_SNR / 4
         )
 
     def _is_firm(self, solution: Solution, merit: float) -> bool:
