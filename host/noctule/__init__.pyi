@@ -45,3 +45,5 @@ from .simulation import simulate as simulate
 from .surveying.rounds import survey as survey
 from .sync_output import sync_source as sync_source
 from .video.aligning import align_video as align_video
+from .pipeline.windows import bearing_in as bearing_in
+from .pipeline.windows import position_in as position_in

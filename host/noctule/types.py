@@ -18,3 +18,8 @@ Progress: TypeAlias = Callable[[float], None]
 
 def no_progress(_share: float) -> None:
     """The `Progress` of a caller who does not watch."""
+
+
+def part_of(progress: Progress, index: int, count: int) -> Progress:
+    """The progress of one among `count` equal steps."""
+    return lambda share: progress((index + share) / count)

@@ -93,3 +93,26 @@ def test_each_kind_of_call_is_detected_once(tmp_path, voice):
     found = noctule.detect(night.recording)
     assert len(found) == len(night.truth.calls)
     assert np.median([call.duration_s for call in found]) == pytest.approx(voice.duration_s, rel=0.35)
+
+
+def test_a_bearing_and_a_position_from_given_windows(tmp_path):
+    night = made(tmp_path, "cage", 1.5, start_spread_s=0.0, clock_error_ppm=0.0, clock_wander_ppm=0.0)
+    sounds = {node.name: soundfile.read(night.recording / f"{node.name}.wav")[0] for node in night.array.nodes}
+    calls, turned_deg = [], []
+    for true in night.truth.calls:
+        first, best = round((true.time_s - 0.002) * 284_900), int(np.argmax(true.snr_db))
+        call = noctule.position_in(
+            {name: sound[first : first + 8192] for name, sound in sounds.items()}, 284_900, night.array
+        )
+        calls += [replace(call, time_s=call.time_s + first / 284_900)] if call else []
+        node, first = night.array.nodes[best], round((true.arrival_s[best] - 0.003) * 284_900)
+        bearing = noctule.bearing_in(sounds[node.name][first : first + 1700], 284_900, night.array, node.name)
+        toward = true.position_m - node.world_microphones_m.mean(axis=0)
+        turned_deg.append(np.degrees(np.linalg.norm(bearing.direction - toward / np.linalg.norm(toward))))
+    score = sim.score(calls, night.truth)
+    assert score.recall >= 0.9
+    assert score.false == 0
+    assert score.median_mm < 3
+    assert np.median(turned_deg) < 0.1
+    noise = np.random.default_rng(0).normal(size=(2000, 6))
+    assert noctule.bearing_in(noise, 284_900, night.array, "node01") is None

@@ -20,7 +20,7 @@ class Clip:
 
     @property
     def step_hz(self) -> float:
-        return self.rate_hz / self.samples.shape[1]
+        return self.rate_hz / int(self.samples.shape[1])
 
     def noise_at(self, frequency_hz: Floats) -> Floats:
         return np.asarray(np.interp(frequency_hz, self.scale.frequency_hz, self.noise))

@@ -11,6 +11,7 @@ from noctule.detection.clip import Clip, phasor
 from noctule.detection.matched import GREATEST_STRETCH, Peak
 from noctule.detection.template import Template
 from noctule.direction import grid
+from noctule.results import Bearing
 from noctule.types import Complexes, Floats
 
 TAU = 2 * np.pi
@@ -19,9 +20,11 @@ MOST_STEPS = 3
 CELLS_PER_BAND = 4  # of the call's time-bandwidth product; a band so wide leaves out the more distant echoes
 OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as one
 PHASE_SD_RAD = 0.02  # in a band, however loud: no two directions from a caller hear quite the same call
-MISMATCH_SD_S = 0.1e-6  # between the microphones of a board: 2 degrees of phase at 55 kHz
+MISMATCH_SD_S = 0.075e-6  # between the microphones of a good board: 1.5 degrees of phase at 55 kHz
 CURVATURE_SD_PER_M = 0.25  # of the reciprocal range: from 1.2 m to far away
 ROUGH_SPEED_M_S = 343.0
+SURE_SNR = 100.0  # of an arrival whose lobe can be trusted with nothing else to confirm it
+RIVAL_MARGIN = 12.0  # by which the best lobe's energy must exceed the next one's, in noise powers
 UNEVEN = 4.0  # in amplitude; echoes and mismatch part the microphones of a board by less
 LEAST_COHERENCE = 0.7  # five unrelated phases reach it in one direction of 150
 
@@ -63,6 +66,21 @@ class Arrival:
         """Without a direction, for microphones that are not placed well enough for their phases to agree."""
         return replace(
             self, lobe=None, time_sd_s=math.hypot(self.time_sd_s, float(np.ptp(self.paths_m)) / ROUGH_SPEED_M_S)
+        )
+
+    def as_bearing(self) -> Bearing | None:
+        """None where the lobe is in doubt. Its error includes that of the board's facing."""
+        if (
+            self.lobe is None
+            or not self.is_coherent
+            or self.snr < SURE_SNR
+            or (1 - self.rival) * self.snr < RIVAL_MARGIN
+        ):
+            return None
+        direction, sd_rad = self.bearing
+        sd_deg = math.degrees(math.hypot(sd_rad, self.cluster.angle_sd_rad))
+        return Bearing(
+            self.cluster.name, self.passes_s(self.paths_instant_s), direction, sd_deg, 10 * math.log10(self.snr)
         )
 
     @cached_property

@@ -18,7 +18,7 @@ MICROPHONE_SD_DB = 0.7  # of a board's gain and its response table
 LEAST_BAND_SNR = 2.0
 WIDEST_LEVEL_SD_DB = 2.5  # a level that is known less well is left empty
 WIDEST_AIM_SD_DEG = 15.0
-PEAK_DB = 3.0  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
+PEAK_DB = 1.5  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
 TRUSTED_SHARE = 0.01  # of its peak power, down to which the seed's envelope is corrected
 
 

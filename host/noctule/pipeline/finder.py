@@ -15,6 +15,7 @@ from noctule.direction.grid import front_of
 from noctule.direction.listening import listen
 from noctule.pipeline.ear import Ear, Heard
 from noctule.pipeline.echoes import ECHO_ROWS, SAME_CALL, Event
+from noctule.position.delays import Delays
 from noctule.position.fix import Fix, Setting
 from noctule.position.search import Search
 from noctule.results import Reason
@@ -36,6 +37,7 @@ class Finder:
         self.air: Air = array.air
         self.events: list[Event] = []  # those that can still have echoes
         self._volume, self._tracker = volume_of(array), tracker
+        self.delays = Delays(speed_of_sound(array.air))
         self._pending: list[Heard] = []
         self._unexplained: Heard | None = None  # the first pending sound, while no event has come since its check
         self._centres_m = centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
@@ -109,7 +111,9 @@ class Finder:
             return None
         expected = self._tracker.expected(heard.time_s - self.span_s / 2)
         claimed_s = [each.direct_s for each in self.events if each.fix]
-        setting = Setting(self._volume, speed_m_s, speed_of_sound_relative_sd(self.air), expected, claimed_s)
+        setting = Setting(
+            self._volume, speed_m_s, speed_of_sound_relative_sd(self.air), self.delays, expected, claimed_s
+        )
         if any(self._echoes(seed, template, parent, setting) for parent in parents):
             return None
         others = [ear for ear in ears if ear.cluster.name != heard.ear.cluster.name]
@@ -126,7 +130,7 @@ class Finder:
     def _seed(self, heard: Heard, template: Template, speed_m_s: float) -> Arrival | None:
         cone = front_of(heard.ear.cluster, self._volume)
         seed = listen(heard.ear, template, heard.peak, cone, speed_m_s)
-        return seed if seed is None or seed.is_coherent else seed.time_alone()
+        return seed and (self.delays.corrected(seed) if seed.is_coherent else seed.time_alone())
 
     def _echoes(self, seed: Arrival, template: Template, parent: Event, setting: Setting) -> bool:
         """Whether a sound is the parent's own call, and comes from where no animal is."""

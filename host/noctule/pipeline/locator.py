@@ -44,6 +44,7 @@ class Locator:
             node.name: Station(node, [each for each in clusters if each.node is node], array.band_hz, method)
             for node in array.nodes
         }
+        self._learns_delays = method.learns_delays
         self._watch, self._watch_unplaced = watch, watch_unplaced
         self._last_fed_s: dict[Station, float] = {}  # how far the foremost node was when each last sent something
         self._held: list[Event] = []  # until nothing can turn up that would show them to be echoes
@@ -112,6 +113,8 @@ class Locator:
             call, state = self._tracker.add(sighting)
             findings.calls.append(placed(call, sighting.seen, state))
             self._count, event.is_given = self._count + 1, True
+            if self._learns_delays and event.fix:
+                self._finder.delays.learn(event.fix.arrivals, event.fix.solution)
             if self._watch is not None:
                 self._watch(sighting, event)
         elif event.reason and not echoes.is_accounted_for(event, self._finder.events, self._finder.span_s, speed_m_s):

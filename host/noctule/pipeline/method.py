@@ -19,6 +19,7 @@ QUIET_SHARE = 0.003  # of the example's energy, that is trimmed from each of its
 class Method:
     template: Path | None = None  # a recording of one clean call; None makes each call its own template
     gcc_phat: bool = False  # time by the phase transform, in place of the matched filter
+    learns_delays: bool = True  # of the microphones, from the residuals; a survey fits them itself
 
     def __str__(self) -> str:
         timing = "GCC-PHAT" if self.gcc_phat else "matched filter"

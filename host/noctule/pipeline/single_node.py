@@ -1,6 +1,5 @@
 """What one node can tell alone: which calls it heard, and from where. It needs no sync signal."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +19,7 @@ from noctule.pipeline.method import Method
 from noctule.pipeline.offline import BLOCK_S
 from noctule.recording import Recording, Stream, array_for, open_recording
 from noctule.results import Bearing, Unplaced
-from noctule.types import Progress, no_progress
-
-LEAST_SNR = 100.0  # of an arrival whose lobe can be trusted with nothing else to confirm it
-RIVAL_MARGIN = 12.0  # by which the best lobe's energy must exceed the next one's, in noise powers
+from noctule.types import Progress, no_progress, part_of
 
 
 def bearings(
@@ -42,19 +38,16 @@ def bearings(
         cause = "no three of its microphones stand within 20 cm of one another and off one line"
         raise InputError("the array", cause, "Use `noctule locate`, which also works with scattered microphones")
     found: list[Bearing] = []
+
+    def keep(_: Unplaced, event: Event) -> None:
+        if event.seed is not None and (bearing := event.seed.as_bearing()) is not None:
+            found.append(bearing)
+
     runs = [(board, stream) for board in boards for stream in opened.streams if stream.node == board.node.name]
     for done, (board, stream) in enumerate(runs):
-
-        def keep(_: Unplaced, event: Event, name: str = board.name) -> None:
-            seed = event.seed
-            if seed and seed.lobe is not None and seed.snr > LEAST_SNR and (1 - seed.rival) * seed.snr > RIVAL_MARGIN:
-                direction, sd_rad = seed.bearing
-                sd_deg = math.degrees(math.hypot(sd_rad, seed.cluster.angle_sd_rad))
-                time_s = seed.passes_s(seed.paths_instant_s)
-                found.append(Bearing(name, time_s, direction, sd_deg, 10 * math.log10(seed.snr)))
-
-        alone = replace(array, nodes=(board.node.with_only(board.members),))
-        listen_alone(opened, stream, alone, method, keep, lambda share, done=done: progress((done + share) / len(runs)))  # type: ignore[misc]
+        alone, before = replace(array, nodes=(board.node.with_only(board.members),)), len(found)
+        listen_alone(opened, stream, alone, method, keep, part_of(progress, done, len(runs)))
+        found[before:] = [replace(bearing, node=board.name) for bearing in found[before:]]
     return sorted(found, key=lambda bearing: (bearing.node, bearing.time_s))
 
 
@@ -80,8 +73,8 @@ def detect(
             alone,
             method,
             lambda call, _: found.append(call),
-            lambda share, done=done: progress((done + share) / len(opened.streams)),
-        )  # type: ignore[misc]
+            part_of(progress, done, len(opened.streams)),
+        )
     return sorted(found, key=lambda call: (call.node, call.time_s))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from noctule.cage.array import Volume
 from noctule.direction.arrival import Arrival
+from noctule.position.delays import Delays
 from noctule.position.solve import Solution
 from noctule.types import Floats
 
@@ -18,6 +19,7 @@ class Setting:
     volume: Volume
     speed_m_s: float
     slowness_sd: float
+    delays: Delays
     expected: Sequence[tuple[Floats, float]] = ()  # where the tracks are now, and within what radius
     claimed_s: Sequence[dict[str, float]] = ()  # when other calls passed each cluster
 

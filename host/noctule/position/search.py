@@ -199,7 +199,8 @@ class Search:
 
     def _arrival(self, index: int, peak: Peak, point_m: Floats, sd_m: float) -> Arrival | None:
         volume, speed_m_s = self.setting.volume, self.setting.speed_m_s
-        return listen_towards(self._listeners[index], self.template, peak, point_m, sd_m, volume, speed_m_s)
+        arrival = listen_towards(self._listeners[index], self.template, peak, point_m, sd_m, volume, speed_m_s)
+        return arrival and self.setting.delays.corrected(arrival)
 
     def _settle(self, kept: dict[int, Arrival], start_m: Floats) -> Solution | None:
         """Solve, and take from `kept` what does not fit."""

@@ -137,4 +137,4 @@ def prior_information(slowness_sd: float) -> Floats:
     """The reciprocal variance of each unknown."""
     sd = np.full(UNKNOWNS, POSITION_SD_M)
     sd[VELOCITY], sd[SLOWNESS], sd[TEMPLATE_STRETCH] = SPEED_SD_M_S, max(slowness_sd, 1e-7), 0.03
-    return sd**-2.0
+    return np.asarray(sd**-2.0)

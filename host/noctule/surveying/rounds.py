@@ -56,7 +56,13 @@ def survey(
     if len(stated.nodes) < 2:
         cause = "a survey places nodes among each other, and the array has only one"
         raise InputError(recording, cause, "For a single recorder, measure its microphones into a table")
-    job = prepare(recording, stated, method, time_expansion, lambda share: progress(0.1 * share))
+    job = prepare(
+        recording,
+        stated,
+        replace(method or Method(), learns_delays=False),
+        time_expansion,
+        lambda share: progress(0.1 * share),
+    )
     if out is not None:
         job.recording.check_output(Path(out), array)
     found = _go_round(job, lambda share: progress(0.1 + 0.9 * share))

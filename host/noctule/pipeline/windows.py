@@ -1,0 +1,110 @@
+"""One bearing, or one position, from a window of samples that holds one call. For those who detect calls themselves."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.cage.array import Array
+from noctule.cage.clusters import Cluster, clusters_of, volume_of
+from noctule.detection.clip import Clip, fast_length
+from noctule.detection.matched import Peak
+from noctule.detection.noise import FAINTEST
+from noctule.detection.spectrogram import Scale
+from noctule.detection.template import Template, template_of
+from noctule.direction.arrival import Arrival
+from noctule.direction.grid import front_of
+from noctule.direction.listening import listen
+from noctule.errors import InputError
+from noctule.position.delays import Delays
+from noctule.position.fix import Fix, Setting
+from noctule.position.search import Search
+from noctule.results import Bearing, Call
+from noctule.types import Floats
+
+LOUD_SHARE = 0.01  # of the loudest row's power: the call reaches as far as its rows stay above this
+LOUD_RATIO = 3.0  # and this far above the noise
+
+
+@dataclass(frozen=True, eq=False)
+class _Window:
+    """A `Listener` with nothing but these samples."""
+
+    cluster: Cluster
+    samples: Floats  # (members, frames)
+    scale: Scale
+    noise: Floats
+    loudness: Floats  # of each row, over the noise
+
+    @staticmethod
+    def of(cluster: Cluster, samples: Floats, scale: Scale) -> "_Window":
+        if samples.ndim != 2 or samples.shape[1] <= max(cluster.columns) or len(samples) < 4 * scale.hop:
+            remedy = f"Give (frames, channels) with at least {4 * scale.hop} frames and all of its channels"
+            raise InputError(cluster.name, f"its window has the shape {samples.shape}", remedy)
+        own = samples.T[cluster.columns].astype(np.float32)
+        power = scale.power(own[0])
+        noise = max(float(np.median(power)) / math.log(2), FAINTEST)
+        return _Window(cluster, own, scale, np.full(power.shape[1], noise), power.mean(axis=1) / noise)
+
+    def clip(self, start_s: float, end_s: float, microphones: int | None = None) -> Clip:
+        rate_hz = self.scale.rate_hz
+        first = round(start_s * rate_hz) - self.scale.hop
+        frames = np.arange(first, first + fast_length(int((end_s - start_s) * rate_hz) + 2 * self.scale.hop))
+        # Beyond its ends the window is mirrored, which keeps up the noise and matches no sweep.
+        last = self.samples.shape[1] - 1
+        samples = self.samples[:microphones].take(last - np.abs(np.abs(frames) % (2 * last) - last), axis=1)
+        return Clip(samples, first / rate_hz, rate_hz, self.scale, self.noise)
+
+    def clock_sd_s(self, time_s: float) -> float:
+        return 0.0
+
+    def loudest(self, array: Array) -> tuple[Template, Arrival] | None:
+        top, hop = int(self.loudness.argmax()), self.scale.hop
+        quiet = np.flatnonzero(self.loudness < max(LOUD_RATIO, LOUD_SHARE * self.loudness[top]))
+        if top in quiet:
+            return None
+        first, end = (
+            quiet[quiet < top].max(initial=0) * hop,
+            (quiet[quiet > top].min(initial=len(self.loudness)) + 2) * hop,
+        )
+        samples = self.samples[0, first:end]
+        template = template_of(samples - samples.mean(), len(samples) / 2, self.scale.rate_hz, self.scale.band_hz)
+        peak = Peak((first + len(samples) / 2) / self.scale.rate_hz, 0.0, math.inf, math.inf)
+        arrival = listen(self, template, peak, front_of(self.cluster, volume_of(array)), speed_of_sound(array.air))
+        return None if arrival is None or template.is_tone else (template, arrival)
+
+
+def bearing_in(samples: Floats, rate_hz: float, array: Array, node: str) -> Bearing | None:
+    """The direction of the loudest call in a node's samples (frames, channels). Time counts from the first frame."""
+    board = next((each for each in _clusters(array) if each.name == node and each.gives_direction), None)
+    if board is None:
+        raise InputError(node, "the array has no board of that name", "Give the name of one of its nodes")
+    found = _Window.of(board, samples, _scale(rate_hz, array.band_hz)).loudest(array)
+    return found and found[1].as_bearing()
+
+
+def position_in(samples: Mapping[str, Floats], rate_hz: float, array: Array) -> Call | None:
+    """The position of the loudest call in each node's samples (frames, channels), all from the same instant on.
+
+    With no track to tell its velocity, it is less sure than the position that `locate` gives.
+    """
+    scale, speed_m_s = _scale(rate_hz, array.band_hz), speed_of_sound(array.air)
+    windows = [
+        _Window.of(each, samples[each.node.name], scale) for each in _clusters(array) if each.node.name in samples
+    ]
+    windows.sort(key=lambda window: -window.loudness.max())
+    found = windows[0].loudest(array) if windows else None
+    if found is None:
+        return None
+    setting = Setting(volume_of(array), speed_m_s, speed_of_sound_relative_sd(array.air), Delays(speed_m_s))
+    fix = Search(found[1], windows[0], windows[1:], found[0], setting).best()
+    if not isinstance(fix, Fix) or not fix.is_firm or not fix.is_inside or fix.rival_m is not None:
+        return None
+    return Call(1, fix.solution.time_s, fix.solution.position_m, fix.solution.covariance[:3, :3])
+
+
+_clusters = lru_cache(maxsize=8)(clusters_of)
+_scale = lru_cache(maxsize=8)(Scale.of)
