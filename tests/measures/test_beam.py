@@ -27,6 +27,11 @@ def bell_db(cosine):
     return 10 * np.log10(10 ** (-0.6 * widths**2) + 10 ** (-2.2 - 0.4 * (1 - cosine)))
 
 
+def skirted_db(cosine):
+    """A sharp tip with heavy skirts and no fall besides."""
+    return 20 * np.log10(0.02 + 0.98 * (1 + 3 * (1 - cosine) * (FREQUENCIES / 50e3) ** 2) ** -1.7)
+
+
 def lap(nodes, beam_db):
     """Errors and stated errors of the levels along one lap of a cage."""
     rng, errors, stated = np.random.default_rng(5), [], []
@@ -48,11 +53,16 @@ def test_four_nodes_around_a_cage_give_most_calls_a_level(beam_db):
     assert np.mean(errors < 2 * stated) > 0.9
 
 
-@pytest.mark.parametrize("beam_db", [piston_db, bell_db])
+@pytest.mark.parametrize("beam_db", [piston_db, bell_db, skirted_db])
 def test_nodes_on_one_side_give_a_right_level_or_none(beam_db):
     errors, stated = lap(ONE_SIDE, beam_db)
     assert np.mean(stated < PINNED_SD_DB) < 0.5
     assert np.mean((stated < PINNED_SD_DB) & (errors > 5)) < 0.02
+
+
+def test_heavy_skirts_are_not_taken_for_a_wide_and_quiet_beam():
+    errors, stated = lap(AROUND, skirted_db)
+    assert np.median(np.where(stated < PINNED_SD_DB, errors, np.inf)) < 2
 
 
 @pytest.mark.parametrize("heading", [None, np.zeros(3), np.array([0.0, -4.0, 0.0])])

@@ -1,8 +1,9 @@
 """A call's level on its beam's axis, from its apparent levels towards the nodes.
 
-The beam's power is a piston's main lobe and a free share of its side lobes, times a broad fall from front to back,
-over a floor. A few nodes seldom settle all of that, so the fit climbs from several aims at once, and its errors are
-those of the mixture of the peaks that it reaches.
+The beam's power is a lobe with a free share of skirts, times a broad fall from front to back, over a floor. The lobe
+is a piston's, with nulls and side lobes, or that of an aperture whose edge fades, with neither. A few nodes seldom
+settle all of that, so the fit climbs from several aims and both lobes at once, and its errors are those of the mixture
+of the peaks that it reaches.
 """
 
 import math
@@ -17,22 +18,28 @@ from noctule.types import Floats
 DB_PER_LOG_POWER = 10 / math.log(10)
 
 # The shape, with its prior: the log of the piston's radius in metres (mouths, nose leaves and loudspeakers are 1.5 to
-# 10 mm), the exponent of the obliquity factor, the log of the floor's power (-25 dB +- 8), and the side lobes' share.
+# 10 mm), the exponent of the obliquity factor, the log of the floor's power (-25 dB +- 8), and the skirts' share.
 SHAPE_MEAN = np.array([math.log(4e-3), 1.0, -25 / DB_PER_LOG_POWER, 0.5])
+FADED_EXPONENT = 0.0  # that lobe falls towards the back by itself
 SHAPE_SD = np.array([0.5, 0.6, 8 / DB_PER_LOG_POWER, 0.5])
 SHAPE_LIMITS = np.array([[math.log(5e-4), 0.0, -14.0, 0.0], [math.log(3e-2), 4.0, -1.0, 2.0]])
+SKIRT_POWER = 3  # the faded lobe's skirts fall by 18 dB an octave, twice as fast as a piston's side lobes
 GAZE_SD_RAD = math.radians(14)  # a bat's aim about its heading, on each axis
 ASTRAY_SHARE = 0.1  # of calls, aimed with no regard to the heading
-BEND_SD_DB = 3.0  # second difference of the on-axis spectrum from band to band
-SHAPE_ERROR = 0.07  # real beams are not round: the share of a loss in dB that no such shape explains
+BEND_SD_DB = 6.0  # second difference of the on-axis spectrum from band to band
+SHAPE_ERROR = 0.05  # real beams are not round: the share of a loss in dB that no such shape explains
 AXIS_ERROR = 0.2  # and the share by which the climb from the loudest node to the axis may be wrong
 NODE_ERROR_DB = 0.5  # what all bands of the loudest node share, and so do not average away
 # Even wide beams have halved 45 degrees off the axis, so a narrow lobe can hide between nodes that far away.
 UNSEEN_LOBE_RAD = math.radians(40)  # nearest node's angle at which that adds 1 dB; it grows with the fourth power
 TRUST_IN_STATED_SD = 5.0  # as a number of levels, against the scatter that the fit shows
-SCANNED_AIMS, CLIMBS, STEPS = 96, 10, 5  # 20 degrees between aims, which one step can cross
+SCANNED_AIMS, STEPS = 96, 5  # 20 degrees between aims, which one step can cross
+# Each climb's lobe, the rank in the scan of its first aim (-1 is the heading), and its first radius in deviations.
+FADED = np.array([False, True] * 6)
+FIRST_RANKS = np.array([0, 0, 1, 1, 2, 3, 4, 6, -1, -1, -1, -1])
+FIRST_RADII = np.array([0.0, 0.0, 1.0, 1.0, -1.0, 0.0, 0.0, 0.5, -0.5, -0.5, 0.5, 0.5])
 LONGEST_STEP = np.array([0.25, 0.25, 0.25, 0.35, 1.0, 2.0, 0.7])  # over which the model is about linear
-LOBE_STEP, LOBE_END, FIRST_NULL = 0.005, 40.0, 3.8317  # in k a sin(angle)
+LOBE_STEP, LOBE_STEPS, FIRST_NULL = 0.005, 8000, 3.8317  # in k a sin(angle)
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,8 @@ def fit_beam(
     covariances = np.linalg.inv(peaks.information)
     log_mass = -0.5 * (peaks.cost + np.linalg.slogdet(peaks.information)[1])
     aims = peaks.states[:, :3]
-    mass = np.exp(log_mass - log_mass.max()) / (aims @ aims.T > math.cos(0.1)).sum(axis=1)  # one peak counts once
+    same_peak = (aims @ aims.T > math.cos(0.1)) & (FADED[:, None] == FADED)
+    mass = np.exp(log_mass - log_mass.max()) / same_peak.sum(axis=1)
     mass /= mass.sum()
     spectrum, aim = mass @ peaks.spectra, mass @ aims
     aim /= math.sqrt(aim @ aim)
@@ -88,7 +96,7 @@ def fit_beam(
     level_variance = mass @ variances + share @ fit.spectrum_covariance @ share + (AXIS_ERROR * climb) ** 2
     level_variance += NODE_ERROR_DB**2 + (math.acos(min((fit.directions @ aim).max(), 1.0)) / UNSEEN_LOBE_RAD) ** 8
     aim_variance = mass @ (np.einsum("sii->s", covariances[:, :3, :3]) + 2 - 2 * aims @ aim)
-    on_axis = np.full(len(bands), np.nan)
+    on_axis = np.full(len(frequency_hz), np.nan)
     on_axis[bands] = spectrum + loudest
     return Beam(on_axis, math.sqrt(level_variance), aim, math.degrees(math.sqrt(aim_variance)))
 
@@ -127,18 +135,16 @@ class _Fit:
         """The best aims of a coarse scan with the typical shape, and the heading."""
         aims = _scanned_aims()
         cosine = aims @ self.directions.T
-        across = _sine(cosine)[..., None] * (self.wavenumbers * math.exp(SHAPE_MEAN[0]))
+        across = np.sqrt(1.0001 - np.maximum(cosine, 0) ** 2)[..., None] * (self.wavenumbers * math.exp(SHAPE_MEAN[0]))
         power = np.exp(-0.25 * across**2) * _obliquity(cosine)[..., None] + math.exp(SHAPE_MEAN[2])
         excess = self.levels - DB_PER_LOG_POWER * np.log(power)
         weighted = excess * self.weights
         sums = weighted.sum(axis=1)
         misfit = np.einsum("ack,ack->a", weighted, excess) - (sums * sums) @ (1 / self.weights.sum(axis=0))
-        states = np.empty((CLIMBS, 7))
-        states[:, :3], states[:, 3:] = aims[np.argsort(misfit)[:CLIMBS]], SHAPE_MEAN
-        states[1::2, 3] += SHAPE_SD[0]
-        states[2::4, 3] -= SHAPE_SD[0]
-        if self.gaze is not None:
-            states[-3:, :3], states[-3:, 3] = self.gaze, SHAPE_MEAN[0] + SHAPE_SD[0] * np.array([-1, 0, 1])
+        states, ranked = np.empty((len(FADED), 7)), np.argsort(misfit)
+        states[:, :3], states[:, 3:] = aims[ranked[FIRST_RANKS]], _shape_means()
+        states[:, 3] += FIRST_RADII * SHAPE_SD[0]
+        states[FIRST_RANKS < 0, :3] = aims[ranked[[5, 2, 7, 9]]] if self.gaze is None else self.gaze
         return states
 
     def step(self, states: Floats) -> _Peaks:
@@ -152,12 +158,12 @@ class _Fit:
         products = (flat * self.weights.ravel()) @ flat.transpose(0, 2, 1) - spectra @ sums.transpose(0, 2, 1)
         misfit = products[:, 7, 7] + self.roughness
         # Where even the best climb misfits, the levels are worse than stated.
-        freedom = max(np.count_nonzero(self.weights) - len(self.pull), 1) + TRUST_IN_STATED_SD
+        freedom = max(int(np.count_nonzero(self.weights)) - len(self.pull), 1) + TRUST_IN_STATED_SD
         scatter = max((misfit.min() + TRUST_IN_STATED_SD) / freedom, 1.0)
         products /= scatter
 
         precision, offset = np.empty((count, 7)), np.zeros((count, 7))
-        precision[:, :3], precision[:, 3:], offset[:, 3:] = 1.0, SHAPE_SD**-2, SHAPE_MEAN - states[:, 3:]
+        precision[:, :3], precision[:, 3:], offset[:, 3:] = 1.0, SHAPE_SD**-2, _shape_means() - states[:, 3:]
         cost = misfit / scatter + offset[:, 3:] ** 2 @ SHAPE_SD**-2
         if self.gaze is not None:
             cosine = aims @ self.gaze
@@ -181,17 +187,21 @@ class _Fit:
         aims = states[:, :3]
         log_radius, exponent, log_floor, side_share = states[:, 3:].T[..., None, None]
         cosine = (aims @ self.directions.T)[..., None]
-        sine, obliquity = _sine(cosine), _obliquity(cosine)
-        across = sine * np.exp(log_radius) * self.wavenumbers
-        main, side, main_slope, side_slope = _lobes().take((across / LOBE_STEP).astype(np.intp), axis=1, mode="clip")
-        fall, floor = obliquity**exponent, np.exp(log_floor)
+        # A piston's lobe goes with the sine of the angle, held at one behind it. The other goes with the chord.
+        faded, ahead, obliquity = FADED[:, None, None], np.maximum(cosine, 0), _obliquity(cosine)
+        squared = np.where(faded, 2.0001 - 2 * cosine, 1.0001 - ahead**2)
+        across = np.sqrt(squared) * np.exp(log_radius) * (self.wavenumbers / LOBE_STEP)
+        steps = np.minimum(across, LOBE_STEPS - 1).astype(np.intp) + faded * LOBE_STEPS
+        main, side, main_slope, side_slope = _lobes().take(steps, axis=1)
+        fall = obliquity**exponent
+        floor = np.exp(log_floor) * np.where(faded, fall, 1.0)  # with no side lobes, the floor itself may slope
         lobe = main + side_share * side
         power = lobe * fall + floor
         scale = DB_PER_LOG_POWER * fall / power
         terms = np.empty((len(states), 8, *self.levels.shape))
         terms[:, 3] = by_radius = (main_slope + side_share * side_slope) * scale
-        by_fall = lobe * scale
-        by_cosine = by_fall * (exponent * 2 / (1.1 + cosine)) - by_radius * (np.maximum(cosine, 0) / sine**2)
+        by_fall = lobe * scale + faded * (DB_PER_LOG_POWER * floor / power)
+        by_cosine = by_fall * (exponent * 2 / (1.1 + cosine)) - by_radius * (np.maximum(ahead, faded) / squared)
         sideways = self.directions - cosine * aims[:, None]
         terms[:, :3] = sideways.transpose(0, 2, 1)[..., None] * by_cosine[:, None]
         terms[:, 4] = by_fall * np.log(obliquity)
@@ -201,22 +211,27 @@ class _Fit:
         return terms
 
 
-def _sine(cosine: Floats) -> Floats:
-    """Of the angle off the axis, held at one behind the piston's plane."""
-    return np.asarray(np.sqrt(1.0001 - np.maximum(cosine, 0) ** 2))
-
-
 def _obliquity(cosine: Floats) -> Floats:
     """Kirchhoff's factor in power, kept above zero at the back."""
     return np.asarray(((1.1 + cosine) / 2.1) ** 2)
 
 
 @cache
+def _shape_means() -> Floats:
+    """(S, 4), for each climb's lobe."""
+    means = np.tile(SHAPE_MEAN, (len(FADED), 1))
+    means[FADED, 1] = FADED_EXPONENT
+    return means
+
+
+@cache
 def _lobes() -> Floats:
-    """(4, steps): a piston's power in its main lobe and in its side lobes, and their slopes against log(k a sin)."""
-    across = np.arange(LOBE_STEP / 2, LOBE_END, LOBE_STEP)
-    lobes = (2 * j1(across) / across) ** 2 * np.array([across < FIRST_NULL, across >= FIRST_NULL])
-    return np.vstack([lobes, np.gradient(lobes, LOBE_STEP, axis=1) * across])
+    """(4, steps of both lobes): the power in core and skirts, and their slopes against log(k a sin)."""
+    across = (np.arange(LOBE_STEPS) + 0.5) * LOBE_STEP
+    piston = (2 * j1(across) / across) ** 2 * np.array([across < FIRST_NULL, across >= FIRST_NULL])
+    bell = np.exp(-(across**2) / 4)
+    faded = np.array([bell, (1 + across**2 / (4 * SKIRT_POWER)) ** -SKIRT_POWER - bell])
+    return np.hstack([np.vstack([lobe, np.gradient(lobe, LOBE_STEP, axis=1) * across]) for lobe in (piston, faded)])
 
 
 @cache
