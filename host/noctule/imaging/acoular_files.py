@@ -33,7 +33,8 @@ class _TimeData(AudioFile):
                 samples = np.asarray(file["time_data"][first : first + count], dtype)
         except OSError as error:
             raise _unreadable(self.path, error) from None
-        return np.nan_to_num(samples, copy=False, posinf=0.0, neginf=0.0)
+        samples[~np.isfinite(samples)] = 0
+        return samples
 
 
 def read_geometry(path: Path) -> Array:

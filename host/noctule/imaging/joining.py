@@ -99,7 +99,8 @@ class _Joiner:
         other = np.concatenate([order[index + 1 : end] for index, end in enumerate(ends)])
 
         base, rays = self.centres_m[other] - self.centres_m[one], self.directions
-        cosine, along_one, along_other = np.vecdot(rays[one], rays[other]), *np.vecdot(base, rays[[one, other]])
+        cosine = np.vecdot(rays[one], rays[other])
+        along_one, along_other = np.vecdot(base, rays[one]), np.vecdot(base, rays[other])
         ranges = np.array([along_one - cosine * along_other, cosine * along_one - along_other]) / (1.000001 - cosine**2)
         points = self.centres_m[[one, other]] + ranges[..., None] * rays[[one, other]]
         variance = ((self.angle_sd[[one, other]] * ranges) ** 2 + self.place_sd_m[[one, other]] ** 2).sum(axis=0)

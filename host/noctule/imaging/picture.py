@@ -30,7 +30,11 @@ def write_picture(
     microphones = np.vstack([node.world_microphones_m for node in array.nodes])
     few = len(positions_m) <= MOST_LABELS
     space: Any = figure.add_subplot(grid[:, 0], projection="3d", computed_zorder=False)
-    views = [(space, [0, 1, 2]), (figure.add_subplot(grid[0, 1]), [0, 1]), (figure.add_subplot(grid[1, 1]), [0, 2])]
+    views: list[tuple[Any, list[int]]] = [
+        (space, [0, 1, 2]),
+        (figure.add_subplot(grid[0, 1]), [0, 1]),
+        (figure.add_subplot(grid[1, 1]), [0, 2]),
+    ]
     for axes, shown in views:
         solid = {"depthshade": False} if axes is space else {}
         for edge in _edges(array):

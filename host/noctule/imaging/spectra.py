@@ -67,7 +67,9 @@ def bgg(
 
 def fewer_columns(spectra: Complexes) -> Complexes:
     """No more columns than microphones, with the same sum of outer products: that is all that the model sees."""
-    return adjoint(np.linalg.qr(adjoint(spectra), mode="r")) if spectra.shape[2] > spectra.shape[1] else spectra
+    if spectra.shape[2] <= spectra.shape[1]:
+        return spectra
+    return adjoint(np.asarray(np.linalg.qr(adjoint(spectra), mode="r")))
 
 
 def image_of(
