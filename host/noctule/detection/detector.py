@@ -3,7 +3,7 @@
 import numpy as np
 
 from noctule.detection.noise import NoiseFloor
-from noctule.detection.outlines import LONGEST_ROWS, Outline, accompanies, is_harmonic, outlines_of
+from noctule.detection.outlines import LONGEST_ROWS, Outline, accompanies, ends_with, is_harmonic, outlines_of
 from noctule.detection.patches import CELL_RATIO, RISE_ROWS, SOUND_RATIO, patches_in
 from noctule.detection.sounds import Sound
 from noctule.detection.spectrogram import Scale
@@ -76,7 +76,10 @@ class Detector:
             rivals = [other for other in kept[-4:] if other.end > outline.row]
             for rival in rivals:
                 weaker, stronger = sorted((rival, outline), key=lambda each: each.patch.total)
-                if accompanies(weaker, stronger) or is_harmonic(weaker, stronger, self.scale.bins.start):
+                harmonic = is_harmonic(weaker, stronger, self.scale.bins.start)
+                if harmonic and ends_with(weaker, stronger):
+                    stronger.harmonics += [weaker, *weaker.harmonics]
+                if harmonic or accompanies(weaker, stronger):
                     if weaker is outline:
                         break
                     kept.remove(rival)

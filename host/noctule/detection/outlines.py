@@ -1,6 +1,6 @@
 """Joins the patches of one call: its sweeps through its tone, and its harmonics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Outline:
     before: list[int]  # the tone's bin in each row
     after: list[int]
     closed: bool = False  # by the sweep at the end of its tone
+    harmonics: list["Outline"] = field(default_factory=list)  # the weaker ones
 
     @property
     def row(self) -> int:
@@ -85,6 +86,11 @@ def is_harmonic(one: Outline, other: Outline, first_bin: int) -> bool:
     low, high = (np.array(each.ridge[first - each.row : end - each.row]) + first_bin for each in (one, other))
     ratio = float(np.median(np.maximum(low, high) / np.minimum(low, high)))
     return any(abs(ratio / whole - 1) < 0.06 for whole in (4 / 3, 3 / 2, 2, 3))
+
+
+def ends_with(one: Outline, other: Outline) -> bool:
+    """Whether two sounds end together at other frequencies. An echo can pass for a harmonic, but not for this."""
+    return abs(one.end - other.end) <= RISE_ROWS and abs(one.ridge[-1] - other.ridge[-1]) > 2 * TONE_BINS
 
 
 def _takes_in(ratio: Floats, tone: Outline, patch: Patch) -> bool:

@@ -59,6 +59,18 @@ class Sound:
         frame = self.origin + (outline.row + rows + 1) * scale.hop
         return Contour(frame, own[rows] @ scale.frequency_hz / power[rows], power[rows] / scale.hop)
 
+    @property
+    def harmonics(self) -> list[tuple[float, float]]:
+        """The frequency and the energy of each of its harmonics, the strongest first."""
+        found, bins = [], np.arange(self.power.shape[1])
+        for outline in (self.outline, *self.outline.harmonics):
+            first, end = max(outline.row, self.outline.row), min(outline.end, self.outline.end)
+            ridge = np.array(outline.ridge[first - outline.row : max(end - outline.row, 0)])
+            own = self.power[first - self.outline.row :][: len(ridge)] * (np.abs(bins - ridge[:, None]) <= 3)
+            if energy := float(own.sum()):
+                found.append((float(own.sum(axis=0) @ self.scale.frequency_hz) / energy, energy))
+        return found
+
     @cached_property
     def passage(self) -> tuple[Floats, Floats, Floats]:
         """The patch's frequencies, the seconds after `frame` at which the sound passes each, and their weights."""

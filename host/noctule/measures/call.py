@@ -26,7 +26,7 @@ def sighting_of(call_id: int, fix: Fix, sound: Sound, air: Air, clipped: Collect
     own = 1 + float(solution.state[TEMPLATE_STRETCH])
     first_s, last_s = ((contour.frame[[0, -1]] - sound.frame) / sound.scale.rate_hz * own).tolist()
     middle_s = (first_s + last_s) / 2
-    levels = levels_of(fix, contour, air, clipped)
+    levels = levels_of(fix, sound, air, clipped)
     hearings = [
         _hearing(fix, arrival, middle_s, float(solution.residuals[index, 0]), levels.apparent_db[index])
         for index, arrival in enumerate(fix.arrivals)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from noctule.cage.air import Air, absorption_db_per_m
-from noctule.detection.sounds import Contour
+from noctule.cage.array import Node
+from noctule.detection.sounds import Sound
 from noctule.measures.beam import fit_beam
 from noctule.position.fix import Fix
 from noctule.position.model import VELOCITY
@@ -30,9 +31,9 @@ class Levels:
     aim: Floats | None = None
 
 
-def levels_of(fix: Fix, contour: Contour, air: Air, clipped: Collection[str]) -> Levels:
+def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Levels:
     """The seed's envelope says how the call's level runs; each arrival's spectrum says how it differs elsewhere."""
-    seed, position_m = fix.arrivals[0], fix.solution.position_m
+    seed, position_m, contour = fix.arrivals[0], fix.solution.position_m, sound.contour
     band_hz = seed.band_hz
     towards = fix.solution.seen.centres_m - position_m
     ranges_m = np.linalg.norm(towards, axis=1)
@@ -52,6 +53,7 @@ def levels_of(fix: Fix, contour: Contour, air: Air, clipped: Collection[str]) ->
     loud = contour.mean_square >= TRUSTED_SHARE * contour.mean_square.max()
     frequency_hz = contour.frequency_hz[loud]
     envelope_db = 10 * np.log10(2 * contour.mean_square[loud]) + (seed.cluster.node.full_scale_db or 0.0)
+    envelope_db += _harmonics_db(sound, seed.cluster.node, float(ranges_m[0]), air)
     peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
     if seed.cluster.name in clipped:
         return Levels([None] * len(ranges_m), peak_hz)
@@ -72,6 +74,15 @@ def levels_of(fix: Fix, contour: Contour, air: Air, clipped: Collection[str]) ->
         return Levels(apparent_db, peak_hz)
     source_db = _peak_db(beam.on_axis_db) if beam.level_sd_db <= WIDEST_LEVEL_SD_DB else None
     return Levels(apparent_db, peak_hz, source_db, beam.aim if beam.aim_sd_deg <= WIDEST_AIM_SD_DEG else None)
+
+
+def _harmonics_db(sound: Sound, node: Node, range_m: float, air: Air) -> float:
+    """By how much the whole call is louder than its strongest harmonic."""
+    if not sound.outline.harmonics:
+        return 0.0
+    frequency_hz, energy = np.array(sound.harmonics).T
+    energy *= 10 ** ((absorption_db_per_m(air, frequency_hz) * range_m - node.response.gain_db(frequency_hz, 0)) / 10)
+    return 10 * math.log10(energy.sum() / energy[0])
 
 
 def _peak_db(levels_db: Floats) -> float | None:
