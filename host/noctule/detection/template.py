@@ -36,8 +36,13 @@ class Template:
     phase: Floats  # unwrapped
     delay_s: Floats  # when the call passes each frequency
     half_s: float  # it lies within this time on either side
-    is_sweep: bool  # whether `delay_s` describes it, so that its stretch can be measured
+    direct_share: float  # of the energy that it was cut from, which one sweep explains; the rest is echoes
     phase_only: bool = False  # weigh what it is compared with by the phase transform (GCC-PHAT)
+
+    @property
+    def is_sweep(self) -> bool:
+        """Whether `delay_s` describes it, so that its stretch can be measured."""
+        return self.direct_share >= FOCUSED_SHARE
 
     @property
     def band_hz(self) -> tuple[float, float]:
@@ -129,21 +134,20 @@ def template_of(
     outline = _smoothed(magnitude, max(3, len(magnitude) // 8)) + np.float32(1e-30)
     weight = np.minimum(outline / (LEVELLED * outline.max()), 1)
     levelled = spectrum * (weight / outline)
-    delay_s, phase, pulse = _focus(frequency_hz, levelled, reach / rate_hz)
-    if pulse is None or phase_only:
+    delay_s, phase, pulse, share = _focus(frequency_hz, levelled, reach / rate_hz)
+    if share < FOCUSED_SHARE or phase_only:
         weight, rest = weight if phase_only else np.abs(levelled), levelled * phasor(-phase)
     else:
         weight, rest = np.minimum(np.abs(pulse) / (0.6 * np.abs(pulse).max()), weight), pulse
     turns = np.angle(rest[1:] * rest[:-1].conj())
     phase += np.concatenate([[0.0], np.cumsum(turns)])
-    if pulse is not None:
+    if share >= FOCUSED_SHARE:
         # Beyond its first notch there is only what the polynomial happened to catch.
         weight = np.minimum(weight, _falling_outwards(np.where(weight < 0.3, weight, 1), int(weight.argmax())))
     weight *= np.minimum(1, np.minimum(place := np.linspace(0, 1, len(weight)), 1 - place) / EDGE)
     used = np.flatnonzero(weight >= NEGLIGIBLE * weight.max())
     part = slice(max(0, used[0] - 1), used[-1] + 2)
-    is_sweep = pulse is not None
-    return Template(frequency_hz[part], weight[part], phase[part], delay_s[part], reach / rate_hz, is_sweep, phase_only)
+    return Template(frequency_hz[part], weight[part], phase[part], delay_s[part], reach / rate_hz, share, phase_only)
 
 
 def _cells(sound: Sound) -> tuple[int, Booleans]:
@@ -164,10 +168,10 @@ def _cells(sound: Sound) -> tuple[int, Booleans]:
     return row, cells
 
 
-def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Floats, Floats, Complexes | None]:
+def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Floats, Floats, Complexes, float]:
     """Find the smooth sweep that compresses the call to a pulse, and cut that pulse free of its echoes.
 
-    Gives the sweep's delay and phase, and the spectrum of the pulse; None for a sound that is no sweep.
+    Gives the sweep's delay and phase, the spectrum of the pulse, and its share of the energy.
     """
     count, step_hz = len(spectrum), float(frequency_hz[1] - frequency_hz[0])
     energy = np.abs(spectrum) ** 2
@@ -201,8 +205,7 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
         gated[near - length // 2] = compressed[(near + shift) % length] * window
         pulse = fft.fft(gated)[:count]
     delay_s = np.concatenate([delay_s[:1], (delay_s[1:] + delay_s[:-1]) / 2, delay_s[-1:]])
-    is_focused = np.vdot(pulse, pulse).real >= FOCUSED_SHARE * (energy @ steep**2)
-    return delay_s, phase, pulse * steep if is_focused else None
+    return delay_s, phase, pulse * steep, float(np.vdot(pulse, pulse).real / (energy @ steep**2 + 1e-30))
 
 
 def _steep(delay_s: Floats, energy: Floats) -> Floats:

@@ -53,6 +53,7 @@ class Arrival:
     band_hz: Floats  # (K,)
     band_amplitude: Floats  # (K,) of the spectrum, in full scale per hertz
     band_snr: Floats  # (K,)
+    first_gain: float  # amplitude at the first microphone, over the mean of all
 
     def passes_s(self, instant_s: float) -> float:
         """When an instant of the template passes the microphones, on average."""
@@ -198,6 +199,7 @@ def measure_arrival(
         snr=fit.snr,
         band_hz=band_hz,
         band_amplitude=np.abs(beam) / len(outputs) * full_scale,
+        first_gain=float(abs(each[0]) / (np.abs(each).mean() + 1e-30)),
         band_snr=np.abs(beam) ** 2 / len(outputs),
     )
 

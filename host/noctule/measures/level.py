@@ -20,6 +20,7 @@ LEAST_BAND_SNR = 2.0
 WIDEST_LEVEL_SD_DB = 2.5  # a level that is known less well is left empty
 WIDEST_AIM_SD_DEG = 15.0
 PEAK_DB = 1.5  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
+CLEAN_SHARE = 0.9  # of its energy that one sweep explains, in a call with no echo inside it
 TRUSTED_SHARE = 0.01  # of its peak power, down to which the seed's envelope is corrected
 
 
@@ -53,6 +54,9 @@ def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Lev
     loud = contour.mean_square >= TRUSTED_SHARE * contour.mean_square.max()
     frequency_hz = contour.frequency_hz[loud]
     envelope_db = 10 * np.log10(2 * contour.mean_square[loud]) + (seed.cluster.node.full_scale_db or 0.0)
+    envelope_db -= 20 * math.log10(seed.first_gain + 1e-9)
+    if fix.template.is_sweep:
+        envelope_db += 10 * math.log10(min(1.0, fix.template.direct_share / CLEAN_SHARE))
     envelope_db += _harmonics_db(sound, seed.cluster.node, float(ranges_m[0]), air)
     peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
     if seed.cluster.name in clipped:

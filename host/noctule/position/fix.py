@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from noctule.cage.array import Volume
+from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.position.delays import Delays
 from noctule.position.solve import Solution
@@ -33,6 +34,7 @@ class Setting:
 
 @dataclass(frozen=True, eq=False)
 class Fix:
+    template: Template
     solution: Solution
     arrivals: tuple[Arrival, ...]  # the seed first
     strays: tuple[Arrival, ...]  # on time but from elsewhere, as at a tripod that was knocked

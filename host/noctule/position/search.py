@@ -164,7 +164,7 @@ class Search:
         score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
         score -= self._outside_cost * (not is_inside)
         strays = self._strays(solution, [index for index in range(len(picks)) if index not in kept]) if is_firm else ()
-        return Fix(solution, (self.seed, *kept.values()), strays, score, is_firm, is_inside)
+        return Fix(self.template, solution, (self.seed, *kept.values()), strays, score, is_firm, is_inside)
 
     def _seek(self, solution: Solution, sd_m: float, kept: dict[int, Arrival], picks: list[int]) -> dict[int, Arrival]:
         """The arrivals that can be found at the other clusters, now that the place is better known. Updates `picks`."""
