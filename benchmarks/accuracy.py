@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 import noctule
 from noctule import simulation as sim
 from noctule.cage.air import speed_of_sound
+from noctule.detection.clip import fast_length
 
 SCENES = "cage pipistrelle horseshoe harmonics buzz water trio reverberant faults hall other-board other-rate"
 SCENES += " sound-card room"
@@ -28,6 +29,7 @@ ERRORS = {
 }
 BAND_HZ = (20e3, 100e3)
 HEARD_DB = 6.0
+LAG_FRAMES = 128  # the largest delay within a board
 
 
 @contextmanager
@@ -47,22 +49,16 @@ def row(label: str, name: str, seeds: range, within_m: float = 0.1, **changes: A
     print(f"| {label} | {counts} | {cells.format(**mean)} | {mean['level_median_db']:.1f} |", flush=True)
 
 
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    begin = time.process_time()
-    return function(*arguments), time.process_time() - begin
-
-
-def opensoundscape_position(sound: np.ndarray, microphones_m: np.ndarray, rate_hz: float, speed_m_s: float) -> Any:
-    """GCC-PHAT against the loudest microphone, then least squares. Its reference needs room for the largest delay."""
+def opensoundscape_position(
+    sound: np.ndarray, starts_s: np.ndarray, microphones_m: np.ndarray, rate_hz: float, speed_m_s: float
+) -> Any:
+    """GCC-PHAT against the loudest microphone, then least squares. Each column of `sound` has its own start."""
     from opensoundscape.localization.localization_algorithms import localize
     from opensoundscape.signal_processing import tdoa
 
-    order = np.argsort(-sound.std(axis=0))
-    longest_s = np.linalg.norm(microphones_m - microphones_m[order[0]], axis=1).max() / speed_m_s
-    padded = np.pad(sound, ((int(longest_s * rate_hz) + 1,) * 2, (0, 0)))
-    options = {"cc_filter": "phat", "sample_rate": rate_hz, "frequency_range": BAND_HZ}
-    delays_s = [0.0] + [tdoa(padded[:, other], padded[:, order[0]], longest_s, **options) for other in order[1:]]
-    return localize(microphones_m[order], delays_s, "least_squares", speed_m_s)
+    order, options = np.argsort(-sound.std(axis=0)), {"sample_rate": rate_hz, "frequency_range": BAND_HZ}
+    lags_s = [0.0] + [tdoa(sound[:, other], sound[:, order[0]], LAG_FRAMES / rate_hz, **options) for other in order[1:]]
+    return localize(microphones_m[order], lags_s + starts_s[order] - starts_s[order[0]], "least_squares", speed_m_s)
 
 
 def music_bearing(sound: np.ndarray, node: noctule.Node, rate_hz: float, speed_m_s: float) -> np.ndarray:
@@ -82,52 +78,60 @@ def music_bearing(sound: np.ndarray, node: noctule.Node, rate_hz: float, speed_m
     return node.rotation @ np.array([sine * np.cos(azimuth), sine * np.sin(azimuth), np.cos(colatitude)])
 
 
+def compare(
+    label: str, solve: Callable[..., Any], cases: list[tuple[tuple, Callable[[Any], float]]], limit: float
+) -> None:
+    """Each case is the solver's arguments, and what turns its answer into an error."""
+    misses, times_s = [], []
+    for arguments, error in cases:
+        begin = time.process_time()
+        answer = solve(*arguments)
+        times_s.append(time.process_time() - begin)
+        misses.append(np.inf if answer is None else error(answer))
+    near = [miss for miss in misses if miss < limit]
+    figures = "{:.3g} | {:.3g}".format(*np.percentile(near, [50, 95]))
+    print(f"| {label} | {len(near) / len(misses):.0%} | {figures} | {np.median(times_s) * 1e3:.3g} |", flush=True)
+
+
 def peers(name: str, seed: int, bearings: int) -> None:
     """All get true clocks. The peers also get each node's window around the direct sound, and only nodes that hear."""
-    errors: dict[str, list[tuple[float, float]]] = {}
     with simulated(name, seed, start_spread_s=0.0, clock_error_ppm=0.0, clock_wander_ppm=0.0) as night:
         array, speed_m_s = night.array, speed_of_sound(night.array.air)
         read = [soundfile.read(night.recording / f"{node.name}.wav", dtype="float32") for node in array.nodes]
         sounds, rate_hz = [samples for samples, _ in read], read[0][1]
         whole = sim.score(noctule.locate(night.recording, array).calls, night.truth)
-    for number, true in enumerate(night.truth.calls):
-        half = round((true.duration_s / 2 + 0.001) * rate_hz)
+    cases: dict[str, list] = {solver: [] for solver in ("position_in", "opensoundscape", "bearing_in", "music")}
+    for true in night.truth.calls:
+        half = fast_length(round((true.duration_s / 2 + 0.001) * rate_hz))
         first, middles = round(true.time_s * rate_hz) - half, np.rint(true.arrival_s * rate_hz).astype(int)
-        windows = [sound[first : middles.max() + half] for sound in sounds]
-        call, took_s = timed(
-            noctule.position_in, dict(zip([n.name for n in array.nodes], windows, strict=True)), rate_hz, array
-        )
-        at_m = call and night.truth.position_m(true.animal, first / rate_hz + call.time_s)
-        errors.setdefault("Noctule, position", []).append(
-            (np.linalg.norm(call.position_m - at_m) * 1e3 if call else np.inf, took_s)
-        )
+        heard, best = np.flatnonzero(true.snr_db >= HEARD_DB), int(true.snr_db.argmax())
+        direct = [sound[middle - half : middle + half] for sound, middle in zip(sounds, middles, strict=True)]
+        toward = true.position_m - array.nodes[best].world_microphones_m.mean(axis=0)
 
-        heard = np.flatnonzero(true.snr_db >= HEARD_DB)
-        frames = np.arange(len(windows[0]))[:, None] + first
-        direct = np.hstack([windows[k][:, :5] * (np.abs(frames - middles[k]) < half) for k in heard])
+        def moved_mm(call: noctule.Call, animal: int = true.animal, start_s: float = first / rate_hz) -> float:
+            return 1e3 * np.linalg.norm(call.position_m - night.truth.position_m(animal, start_s + call.time_s))
+
+        def turned_deg(direction: np.ndarray, toward: np.ndarray = toward) -> float:
+            return np.degrees(np.linalg.norm(direction - toward / np.linalg.norm(toward)))
+
+        windows = {n.name: sound[first : middles.max() + half] for n, sound in zip(array.nodes, sounds, strict=True)}
+        cases["position_in"].append(((windows, rate_hz, array), moved_mm))
         microphones_m = np.vstack([array.nodes[k].world_microphones_m for k in heard])
-        point_m, took_s = timed(opensoundscape_position, direct, microphones_m, rate_hz, speed_m_s)
-        errors.setdefault("OpenSoundscape, position", []).append(
-            (np.linalg.norm(point_m - true.position_m) * 1e3, took_s)
+        given = np.hstack([direct[k][:, :5] for k in heard]), np.repeat(middles[heard], 5) / rate_hz, microphones_m
+        cases["opensoundscape"].append(
+            ((*given, rate_hz, speed_m_s), lambda at, m=true.position_m: 1e3 * np.linalg.norm(at - m))
         )
-
-        if number < bearings:
-            best = int(true.snr_db.argmax())
-            node, window = array.nodes[best], sounds[best][middles[best] - half : middles[best] + half]
-            toward = true.position_m - node.world_microphones_m.mean(axis=0)
-            own, own_s = timed(noctule.bearing_in, window, rate_hz, array, node.name)
-            other, other_s = timed(music_bearing, window[:, :5], node, rate_hz, speed_m_s)
-            for label, direction, took_s in (("Noctule", own.direction, own_s), ("pyroomacoustics", other, other_s)):
-                miss_deg = np.degrees(np.linalg.norm(direction - toward / np.linalg.norm(toward)))
-                errors.setdefault(f"{label}, bearing", []).append((miss_deg, took_s))
-    print(
-        f"{name}: `locate`, given nothing: {whole.recall:.0%}, median {whole.median_mm:.1f} mm, 95 % {whole.p95_mm:.1f} mm"
-    )
-    for label, pairs in errors.items():
-        (misses, times_s), (unit, limit) = np.array(pairs).T, ("mm", 100) if "position" in label else ("degrees", 5)
-        median, worst = np.percentile(misses[misses < limit], [50, 95])
-        figures = f"median {median:.3g} {unit}, 95 % {worst:.3g}; {np.median(times_s) * 1e3:.3g} ms of CPU"
-        print(f"  {label}: {np.mean(misses < limit):.0%} within {limit} {unit}, {figures}", flush=True)
+        cases["bearing_in"].append(
+            ((direct[best], rate_hz, array, array.nodes[best].name), lambda b, f=turned_deg: f(b.direction))
+        )
+        cases["music"].append(((direct[best][:, :5], array.nodes[best], rate_hz, speed_m_s), turned_deg))
+    print(f"| `{name}` | Found | Median | 95 % | CPU ms |")
+    print(f"| `noctule locate`, mm | {whole.recall:.0%} | {whole.median_mm:.3g} | {whole.p95_mm:.3g} | |")
+    compare("`noctule.position_in`, mm", noctule.position_in, cases["position_in"], 100)
+    compare("OpenSoundscape, mm", opensoundscape_position, cases["opensoundscape"], 100)
+    if bearings:
+        compare("`noctule.bearing_in`, degrees", noctule.bearing_in, cases["bearing_in"][:bearings], 5)
+        compare("pyroomacoustics, degrees", music_bearing, cases["music"][:bearings], 5)
 
 
 if __name__ == "__main__":

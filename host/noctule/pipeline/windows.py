@@ -13,8 +13,11 @@ from noctule.cage.clusters import Cluster, clusters_of, volume_of
 from noctule.detection.clip import Clip, fast_length
 from noctule.detection.matched import Peak
 from noctule.detection.noise import FAINTEST
+from noctule.detection.outlines import Outline
+from noctule.detection.patches import RISE_ROWS, SOUND_RATIO, patches_in
+from noctule.detection.sounds import Sound
 from noctule.detection.spectrogram import Scale
-from noctule.detection.template import Template, template_of
+from noctule.detection.template import Template, extent, own_template
 from noctule.direction.arrival import Arrival
 from noctule.direction.grid import front_of
 from noctule.direction.listening import listen
@@ -25,9 +28,6 @@ from noctule.position.search import Search
 from noctule.results import Bearing, Call
 from noctule.types import Floats
 
-LOUD_SHARE = 0.01  # of the loudest row's power: the call reaches as far as its rows stay above this
-LOUD_RATIO = 3.0  # and this far above the noise
-
 
 @dataclass(frozen=True, eq=False)
 class _Window:
@@ -37,7 +37,7 @@ class _Window:
     samples: Floats  # (members, frames)
     scale: Scale
     noise: Floats
-    loudness: Floats  # of each row, over the noise
+    power: Floats  # the spectrogram of the first member
 
     @staticmethod
     def of(cluster: Cluster, samples: Floats, scale: Scale) -> "_Window":
@@ -46,35 +46,34 @@ class _Window:
             raise InputError(cluster.name, f"its window has the shape {samples.shape}", remedy)
         own = samples.T[cluster.columns].astype(np.float32)
         power = scale.power(own[0])
-        noise = max(float(np.median(power)) / math.log(2), FAINTEST)
-        return _Window(cluster, own, scale, np.full(power.shape[1], noise), power.mean(axis=1) / noise)
+        noise = max(float(np.sort(power, axis=None)[power.size // 2]) / math.log(2), FAINTEST)
+        return _Window(cluster, own, scale, np.full(power.shape[1], noise, np.float32), power)
 
     def clip(self, start_s: float, end_s: float, microphones: int | None = None) -> Clip:
         rate_hz = self.scale.rate_hz
         first = round(start_s * rate_hz) - self.scale.hop
-        frames = np.arange(first, first + fast_length(int((end_s - start_s) * rate_hz) + 2 * self.scale.hop))
-        # Beyond its ends the window is mirrored, which keeps up the noise and matches no sweep.
-        last = self.samples.shape[1] - 1
-        samples = self.samples[:microphones].take(last - np.abs(np.abs(frames) % (2 * last) - last), axis=1)
+        samples = self._cut(first, fast_length(int((end_s - start_s) * rate_hz) + 2 * self.scale.hop), microphones)
         return Clip(samples, first / rate_hz, rate_hz, self.scale, self.noise)
 
     def clock_sd_s(self, time_s: float) -> float:
         return 0.0
 
     def loudest(self, array: Array) -> tuple[Template, Arrival] | None:
-        top, hop = int(self.loudness.argmax()), self.scale.hop
-        quiet = np.flatnonzero(self.loudness < max(LOUD_RATIO, LOUD_SHARE * self.loudness[top]))
-        if top in quiet:
+        scale, hush = self.scale, np.ones((RISE_ROWS, len(self.noise)), np.float32)
+        patches = patches_in(np.vstack([hush, self.power / self.noise]), -RISE_ROWS)
+        patch = max(patches, key=lambda each: each.prominence, default=None)
+        if patch is None or patch.prominence < SOUND_RATIO:
             return None
-        first, end = (
-            quiet[quiet < top].max(initial=0) * hop,
-            (quiet[quiet > top].min(initial=len(self.loudness)) + 2) * hop,
-        )
-        samples = self.samples[0, first:end]
-        template = template_of(samples - samples.mean(), len(samples) / 2, self.scale.rate_hz, self.scale.band_hz)
-        peak = Peak((first + len(samples) / 2) / self.scale.rate_hz, 0.0, math.inf, math.inf)
-        arrival = listen(self, template, peak, front_of(self.cluster, volume_of(array)), speed_of_sound(array.air))
+        sound = Sound(scale, 0, Outline(patch, [], []), self.power[patch.row : patch.end])
+        template = own_template(sound, self._cut(*extent(sound), 1)[0], self.noise, scale.rate_hz)
+        peak = Peak(sound.frame / scale.rate_hz, 0.0, math.inf, math.inf)
+        arrival = listen(self, template, peak, front_of(self.cluster, _volume(array)), speed_of_sound(array.air))
         return None if arrival is None or template.is_tone else (template, arrival)
+
+    def _cut(self, first: int, count: int, microphones: int | None) -> Floats:
+        """Beyond its ends the window is mirrored, which keeps up the noise and matches no sweep."""
+        frames, last = np.arange(first, first + count), self.samples.shape[1] - 1
+        return np.asarray(self.samples[:microphones].take(last - np.abs(np.abs(frames) % (2 * last) - last), axis=1))
 
 
 def bearing_in(samples: Floats, rate_hz: float, array: Array, node: str) -> Bearing | None:
@@ -95,11 +94,11 @@ def position_in(samples: Mapping[str, Floats], rate_hz: float, array: Array) -> 
     windows = [
         _Window.of(each, samples[each.node.name], scale) for each in _clusters(array) if each.node.name in samples
     ]
-    windows.sort(key=lambda window: -window.loudness.max())
+    windows.sort(key=lambda window: -window.power.max() / window.noise[0])
     found = windows[0].loudest(array) if windows else None
     if found is None:
         return None
-    setting = Setting(volume_of(array), speed_m_s, speed_of_sound_relative_sd(array.air), Delays(speed_m_s))
+    setting = Setting(_volume(array), speed_m_s, speed_of_sound_relative_sd(array.air), Delays(speed_m_s))
     fix = Search(found[1], windows[0], windows[1:], found[0], setting).best()
     if not isinstance(fix, Fix) or not fix.is_firm or not fix.is_inside or fix.rival_m is not None:
         return None
@@ -108,3 +107,4 @@ def position_in(samples: Mapping[str, Floats], rate_hz: float, array: Array) -> 
 
 _clusters = lru_cache(maxsize=8)(clusters_of)
 _scale = lru_cache(maxsize=8)(Scale.of)
+_volume = lru_cache(maxsize=8)(volume_of)
