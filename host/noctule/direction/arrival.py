@@ -245,7 +245,15 @@ def _fit_phase(
     snr = float(abs(mean) ** 2 / (OVERLAP * (weight**2 / (power + 1e-9)).sum()))
     delay_sd_s, stretch_sd = noise / math.sqrt(slope_information), noise / math.sqrt(bend_information)
     return _PhaseFit(
-        delay_s, delay_sd_s, coupling_s, stretch, stretch_sd, mean_cycles / mean_hz, weight, abs(mean / total) ** 2, snr
+        delay_s,
+        delay_sd_s,
+        coupling_s,
+        stretch,
+        stretch_sd,
+        mean_cycles / max(mean_hz, 1.0),
+        weight,
+        abs(mean / total) ** 2,
+        snr,
     )
 
 
