@@ -94,10 +94,10 @@ def repeat_study(solvers: dict[str, Solver], seed: int, out: Path) -> None:
             (some, sweep(name, "incoherent, 30 dB", ([run(hz, snapshots=SNAPSHOTS)] for hz in some))),
         ]
         for (steps, means), (upper, lower) in zip(columns, axes.T, strict=False):
-            upper.semilogy(steps, means[:, 0], ".-", label=name)
+            upper.semilogy(steps, means[:, 0], ".-")
             lower.semilogy(steps, means[:, 1], ".-")
         means = sweep(name, "1 to 8 sources", ([run(COUNT_HZ, count=count)] for count in COUNTS))
-        axes[0, 3].semilogy(COUNTS, means[:, 0], ".-")
+        axes[0, 3].semilogy(COUNTS, means[:, 0], ".-", label=name)
         axes[1, 3].semilogy(COUNTS, means[:, 3], ".-")
     titles = (
         "Coherent, 30 dB",

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 import noctule
+from noctule.imaging.model import Measurement, sources_at
+from noctule.imaging.refinement import refined
 from tests.imaging.study import (
     FREQUENCIES_HZ,
     MICROPHONES_M,
     SOURCES_M,
+    SPEED_M_S,
     TOP_M,
     VOLUME,
     Errors,
@@ -94,6 +97,37 @@ def test_with_few_microphones_the_sources_do_not_hide_each_other(rng):
     image = noctule.bgg(pressure_of(SOURCES_M, EQUAL, 1500, 30, rng, places), places, 1500, VOLUME)
     assert len(image.positions) == 3
     assert Errors.of(image.positions, image.strengths, SOURCES_M).distances_m.max() < 0.01
+
+
+def test_the_search_reaches_the_best_fit_where_two_sources_can_imitate_three(rng):
+    wavenumbers, box = np.array([2 * np.pi * 400 / SPEED_M_S]), noctule.Volume(*np.array(VOLUME))
+    for _ in range(40):
+        pressure = pressure_of(SOURCES_M, EQUAL, 400, 28, rng)
+        from_truth = refined(
+            sources_at(Measurement(pressure[None, :, None], 1, MICROPHONES_M, wavenumbers, box), SOURCES_M)
+        )
+        assert noctule.bgg(pressure, MICROPHONES_M, 400, VOLUME).noise_variance < 1.005 * from_truth.noise[0]
+
+
+def test_one_faulty_microphone_is_no_source(rng):
+    pressure = pressure_of(SOURCES_M, EQUAL, 1500, 30, rng)
+    pressure[20] *= -2
+    image = noctule.bgg(pressure, MICROPHONES_M, 1500, VOLUME)
+    assert len(image.positions) == 3
+    assert Errors.of(image.positions, image.strengths, SOURCES_M).distances_m.max() < 0.005
+
+
+@pytest.mark.parametrize("outside_m", [(0.56, 0.1, 0.2), (0.1, -0.7, 0.3), (0.0, 0.2, -0.1)])
+def test_a_source_outside_the_volume_makes_none_inside(outside_m, rng):
+    pressure = pressure_of(np.array([SOURCES_M[2], outside_m]), np.ones(2), 1000, 30, rng)
+    assert noctule.bgg(pressure, MICROPHONES_M, 1000, VOLUME).positions == pytest.approx(SOURCES_M[2:], abs=0.005)
+
+
+def test_a_source_on_the_floor_is_kept(rng):
+    floor = np.array([[0.1, 0.1, 0.0]])
+    for _ in range(10):
+        image = noctule.bgg(pressure_of(floor, np.ones(1), 1000, 20, rng), MICROPHONES_M, 1000, VOLUME)
+        assert image.positions == pytest.approx(floor, abs=0.015)
 
 
 def test_eight_sources_and_the_limit_on_their_number(rng):

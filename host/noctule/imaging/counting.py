@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betainc, gammaincc
 
 from noctule.imaging.model import Measurement, Sources, adjoint, energy
-from noctule.types import Booleans, Floats
+from noctule.types import Floats, Integers
 
 # Chances that noise passes for a source. To report one where there is none is worse than to report one too many.
 FALSE_FIRST_SOURCE, FALSE_FURTHER_SOURCE = 1e-5, 3e-3
@@ -49,16 +49,15 @@ def is_needed(fewer: Sources, more: Sources, index: int, cells: float) -> bool:
     surprise = -math.log(max(gammaincc(len(left), surprises.sum()), 1e-300))
     chance = (cells * (1 + surprise) ** 1.5 + microphones) * math.exp(-surprise)
     # Sound from outside the volume ends up on its walls, so a source there must meet the stricter test too.
-    on_wall = (
-        (more.positions[index] == measurement.volume.min_m) != (more.positions[index] == measurement.volume.max_m)
-    ).any()
+    on_wall = measurement.on_wall(more.positions)[index]
     return bool(chance < (FALSE_FURTHER_SOURCE if len(fewer) and not on_wall else FALSE_FIRST_SOURCE))
 
 
-def are_widely_heard(sources: Sources) -> Booleans:
-    """(N,). What only the nearest microphone hears is that microphone's fault: worth fitting, but no source."""
-    hearers = 1 / energy(_shares(sources).T)
-    return np.asarray(hearers >= min(FEWEST_HEARERS, len(sources.measurement.microphones_m) / 8))
+def faulty_microphones(sources: Sources) -> Integers:
+    """Those that hear a source almost alone: it is more likely their own fault than a sound."""
+    shares = _shares(sources)
+    lonely = 1 / energy(shares.T) < min(FEWEST_HEARERS, len(shares) / 8)
+    return np.asarray(shares.argmax(axis=0)[lonely])
 
 
 def _shares(sources: Sources) -> Floats:

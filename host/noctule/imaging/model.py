@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from noctule.cage.array import Volume
-from noctule.types import Complexes, Floats
+from noctule.types import Booleans, Complexes, Floats
 
 # The inverse-gamma prior of a position's variance. A shape of 2 is the least whole one with a finite mean; with the
 # volume's squared diagonal as scale, the prior differs by a third of a nat at most from the centre to a corner.
@@ -48,6 +48,10 @@ class Measurement:
     def least_noise(self) -> Floats:
         """(F,)."""
         return np.asarray(LEAST_NOISE * energy(self.pressure).mean(axis=1) / self.snapshots + 1e-30)
+
+    def on_wall(self, positions: Floats) -> Booleans:
+        """(N,). The two faces of a flat volume are no walls."""
+        return np.asarray(((positions == self.volume.min_m) != (positions == self.volume.max_m)).any(axis=1))
 
     def distances_m(self, positions: Floats) -> Floats:
         """(M, N), never less than the clearance."""

@@ -1,21 +1,29 @@
 """The BGG search (the paper's algorithm 1), for any settings."""
 
+import math
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 
+from noctule.cage.array import Volume
 from noctule.errors import InputError
 from noctule.imaging.counting import is_needed, resolution_cells
 from noctule.imaging.model import Fitness, Measurement, Sources, sources_at
-from noctule.imaging.refinement import refined
+from noctule.imaging.refinement import position_covariances, refined
 from noctule.imaging.settings import Settings
 from noctule.imaging.swarm import swarm_minimum
-from noctule.types import Progress, no_progress
+from noctule.types import Booleans, Progress, no_progress
 
 MOST_CELLS = 300_000  # about a second for each source and frequency, with 100 microphones
 LEAST_SCAN_POINTS = 300
 # Sources yet to be found count as noise, and with few microphones can hide the first. So the search looks beyond a
 # source that is not needed by itself, if it explains this much.
 PROMISING_SHARE = 0.1
-RIVALS = 2  # of the sources that are missed least, how many are left out on trial
+NEIGHBOUR_WAVELENGTHS = 1.5  # sources further apart cannot hide one between them
+SPREAD = 1.5**0.5  # three in a row have the second moment of two that are closer by this factor
+OUTSIDE_SHARE = 0.5  # of each side of the volume: how far beyond its walls a source is followed
+RIVALS = 2  # how many of the likeliest changes are tried, when a source is left out or put between two
 
 
 def find_sources(
@@ -38,7 +46,14 @@ def find_sources(
         steady = bool(change <= settings.tolerance * np.linalg.norm(before.variances))  # equation 31
         if steady and may_grow:
             break
-    return sources
+    return search.released(sources) if settings.refine else sources
+
+
+def are_inside(sources: Sources, volume: Volume) -> Booleans:
+    """(N,), as far as their errors tell."""
+    sd_m = np.sqrt(np.einsum("nii->ni", position_covariances(sources)))
+    beyond_m = np.maximum(volume.min_m - sources.positions, sources.positions - volume.max_m)
+    return np.asarray((beyond_m <= 3 * sd_m).all(axis=1))
 
 
 class _Search:
@@ -70,11 +85,22 @@ class _Search:
         trial = sources
         while len(trial) < most:
             fewer, trial = trial, self.moved(trial, len(trial))
+            if self.settings.refine:
+                trial = min([trial, *_between_neighbours(fewer)], key=_log_noise)
             if is_needed(fewer, trial, len(fewer), self.cells):
                 sources = trial
             elif _log_noise(trial) - _log_noise(fewer) > np.log(1 - PROMISING_SHARE):
                 break
         return sources
+
+    def released(self, sources: Sources) -> Sources:
+        """Sound from just outside the volume takes several false sources to imitate, so let it go where it is."""
+        if not sources.measurement.on_wall(sources.positions).any():
+            return sources
+        margin_m = OUTSIDE_SHARE * (self.volume.max_m - self.volume.min_m)
+        wider = replace(sources.measurement, volume=Volume(self.volume.min_m - margin_m, self.volume.max_m + margin_m))
+        free = self.pruned(refined(replace(sources, measurement=wider)))
+        return sources if are_inside(free, self.volume).all() and len(free) == len(sources) else free
 
     def settled(self, sources: Sources) -> Sources:
         return refined(sources) if self.settings.refine else sources.reweighed()
@@ -89,6 +115,20 @@ class _Search:
                 break
             sources = fewer
         return sources
+
+
+def _between_neighbours(sources: Sources) -> list[Sources]:
+    """With one more source amid each of the closest pairs: two can imitate three, and leave no peak in the residual."""
+    positions, wavelength_m = sources.positions, 2 * np.pi / sources.measurement.wavenumbers.max()
+    pairs = sorted((math.dist(*positions[[*pair]]), pair) for pair in combinations(range(len(sources)), 2))
+    volume, trials = sources.measurement.volume, []
+    for apart_m, pair in pairs[:RIVALS]:
+        if apart_m < NEIGHBOUR_WAVELENGTHS * wavelength_m:
+            middle, start = positions[[*pair]].mean(axis=0), positions.copy()
+            start[[*pair]] = middle + SPREAD * (positions[[*pair]] - middle)
+            start = np.clip(np.vstack([start, middle]), volume.min_m, volume.max_m)
+            trials.append(refined(sources_at(sources.measurement, start)))
+    return trials
 
 
 def _log_noise(sources: Sources) -> float:

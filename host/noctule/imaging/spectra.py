@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from noctule.cage.array import Volume
 from noctule.errors import InputError
-from noctule.imaging.counting import are_widely_heard
+from noctule.imaging.counting import faulty_microphones
 from noctule.imaging.model import Measurement, adjoint, energy, sources_at
 from noctule.imaging.refinement import position_covariances, refined
-from noctule.imaging.search import find_sources
+from noctule.imaging.search import are_inside, find_sources
 from noctule.imaging.settings import PRESETS
 from noctule.types import Complexes, Floats, Progress, no_progress
 
@@ -97,19 +97,23 @@ def image_of(
     # Each source takes five of the 2 M real numbers in a snapshot.
     most = min(max(max_sources, LEAST_SOUGHT), (2 * len(places) - 2) // 5)
     sources = find_sources(searched, most, PRESETS[preset], seed, progress)
-    covariances = position_covariances(sources)
+    if len(faulty := faulty_microphones(sources)):
+        spectra, places = np.delete(spectra, faulty, axis=1), np.delete(places, faulty, axis=0)
+        searched = replace(searched, pressure=spectra[chosen], microphones_m=places)
+        sources = find_sources(searched, most, PRESETS[preset], seed, progress)
+    covariances, reported = position_covariances(sources), are_inside(sources, box)
     if speed_relative_sd:
-        warmer = replace(searched, wavenumbers=searched.wavenumbers / (1 + speed_relative_sd))
+        warmer = replace(sources.measurement, wavenumbers=searched.wavenumbers / (1 + speed_relative_sd))
         shifts = refined(replace(sources, measurement=warmer)).positions - sources.positions
         covariances = covariances + shifts[:, :, None] * shifts[:, None]
-    _check_one_side(places, box, sources.positions, covariances)
+    _check_one_side(places, box, sources.positions[reported], covariances[reported])
     if len(chosen) < len(powers):
         sources = sources_at(Measurement(spectra, snapshots, places, wavenumbers, box), sources.positions)
 
     single = snapshots == frequencies.size == 1
     strengths = sources.strengths[0, :, 0] if single else np.sqrt(sources.mean_squares.sum(axis=0))
     order = np.argsort(-np.abs(strengths))
-    order = order[are_widely_heard(sources)[order]][:max_sources]
+    order = order[reported[order]][:max_sources]
     noise = float(sources.noise.sum() * scale**2)
     return Image(sources.positions[order], scale * strengths[order], covariances[order], noise)
 
