@@ -131,3 +131,9 @@ def test_spans_and_workers_lose_and_double_no_call(tmp_path, monkeypatch):
     (alone, score), (together, _) = scored(night), scored(night, workers=2)
     assert (score.recall, score.false, score.on_own_track) == (1, 0, 1)
     assert np.array_equal([call.position_m for call in alone.calls], [call.position_m for call in together.calls])
+
+
+def test_wide_survey_errors_do_not_let_echoes_pass_for_bats(tmp_path):
+    _, score = scored(made(tmp_path, "trio", 2.5, survey_error_m=0.05, survey_error_deg=4.0), within_m=0.5)
+    assert score.recall >= 0.85
+    assert score.false <= 0.03 * score.heard

@@ -23,6 +23,7 @@ SAME_CALL = 0.6  # similarity of templates
 GREATEST_DUTY = 0.33  # a bat that sweeps is silent for most of the time, even in a buzz
 LOUDER = 10.0  # by which the spectrogram and the matched filter may differ on the energy of one sound
 CLEAR_SCORE = 3.0  # for each microphone: that of a peak 15 dB above its background
+SHARP_M = 0.03  # a fix that is sharper than this does not lie on a track, or agree with itself, by chance
 HINT_RATIO = 250.0  # over the noise; a fainter sound that gets no position is not said to be a call
 GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
@@ -110,12 +111,18 @@ class Event:
         return bool(shared @ (apart_s - shared @ apart_s) ** 2 < (ALIKE_ROWS * heard.sound.scale.hop_s) ** 2)
 
 
-def is_echo(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
-    """Whether a fix that lies on no track is owed to another call."""
-    assert event.fix is not None
+def is_image(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
+    """Whether a fix is that of another call's echo."""
     believed = (other for other in others if other.is_placed and not (other.is_doubtful and event.outranks(other)))
-    if any(_is_image(event, other, speed_m_s) for other in believed):
-        return True
+    return any(_is_image(event, other, speed_m_s) for other in believed)
+
+
+def is_same_call(one: Event, other: Event) -> bool:
+    return one.template.similarity(other.template) > SAME_CALL
+
+
+def is_reverberation(event: Event, others: Sequence[Event], speed_m_s: float) -> bool:
+    """Whether a doubtful fix is of a sound that stands in a louder one's wake."""
     earlier = (other for other in others if other.first_s < event.first_s and not other.is_during(event.heard))
     return event.is_doubtful and any(other.shadow_db(event.heard, speed_m_s) > SHADOW_DB for other in earlier)
 
@@ -150,7 +157,7 @@ def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed
         elif (
             shadow_db > 2 * SHADOW_DB
             or (not turned and other.is_during(heard))
-            or (turned and (event.template.similarity(other.template) > SAME_CALL or shadow_db > SHADOW_DB))
+            or (turned and (is_same_call(event, other) or shadow_db > SHADOW_DB))
         ):
             return True
     return False
@@ -175,8 +182,12 @@ def is_repeat(one: Event, other: Event) -> bool:
 
 
 def _is_same_place(one: Event, other: Event) -> bool:
-    """The delays are compared, not the positions, which a small array leaves free along its line of sight."""
-    assert one.fix is not None
+    """The delays are compared too, since scattered microphones leave a position free along their line of sight."""
+    assert one.fix is not None and other.fix is not None
+    own, others = one.fix.solution, other.fix.solution
+    reach_m = 0.1 + 4 * math.hypot(own.sd_m, others.sd_m) + FASTEST_M_S * abs(own.time_s - others.time_s)
+    if own.seen.present.any() and math.dist(own.position_m, others.position_m) > reach_m:
+        return False
     lags_s = [time_s - other.direct_s[name] for name, time_s in one.direct_s.items() if name in other.direct_s] or [0.0]
     between_s = abs(lags_s[0]) + abs(one.template.coupling_s - other.template.coupling_s)
     flown_s = 2 * FASTEST_M_S / one.fix.solution.seen.speed_m_s * between_s
@@ -207,13 +218,13 @@ def _is_image(echo: Event, call: Event, speed_m_s: float) -> bool:
     longer_m = np.linalg.norm(centres_m - echo.fix.solution.position_m, axis=1)
     longer_s = (longer_m - np.linalg.norm(centres_m - call.fix.solution.position_m, axis=1)) / speed_m_s
     later_s = longer_s + start_s - call_start_s
-    is_weaker = echo.heard.sound.strength < call.heard.sound.strength / 2
+    weaker_db = 10 * math.log10(call.heard.sound.strength / echo.heard.sound.strength)
     is_later = later_s.min() > -2 * slack_s and later_s.mean() > slack_s
     if start_s > call_end_s:
-        return bool(is_later and is_weaker)
+        return bool(is_later and weaker_db > SHADOW_DB / (1 if echo.fix.solution.sd_m < SHARP_M else 3))
     # Only a mirror can be louder, when the beam is on it.
     is_mirrored = longer_s.min() > -slack_s / 2 and longer_s.mean() > 0
-    return bool((is_later or is_mirrored) and (is_weaker or call.sweeps_like(echo.heard)))
+    return bool((is_later or is_mirrored) and (weaker_db > SHADOW_DB / 2 or call.sweeps_like(echo.heard)))
 
 
 def _emission_s(event: Event) -> tuple[float, float]:

@@ -24,6 +24,7 @@ from noctule.types import Floats
 
 DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
 ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
+CROWD_DB = 8.0  # more where several animals fly, since they may call alike
 CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
 HORIZON_SPANS = 0.6  # how long after a first sound a louder one is awaited, in times across the array
 TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
@@ -80,13 +81,14 @@ class Finder:
     def _parents(self, heard: Heard) -> list[Event] | None:
         """The calls whose echo a sound may be. None where it is plainly a part or an echo of one."""
         speed_m_s, parents = speed_of_sound(self.air), []
+        faint_db = ALIKE_SHADOW_DB + CROWD_DB * (self._tracker.animals(heard.time_s) > 1)
         for event in reversed(self.events):
             shadow_db = event.shadow_db(heard, speed_m_s)
             if shadow_db > DEEP_SHADOW_DB:
                 return None
             if not event.fix or event.reason or shadow_db < -10 or not event.can_echo(heard, self.span_s, speed_m_s):
                 continue
-            during, faint = event.is_during(heard), shadow_db > ALIKE_SHADOW_DB
+            during, faint = event.is_during(heard), shadow_db > faint_db
             if during and faint:
                 return None
             if event.sweeps_like(heard):
@@ -158,7 +160,8 @@ class Finder:
         elif solution.sd_m > WIDEST_SD * range_m:
             event.reason = Reason.UNCERTAIN
         # Only a fix that can be trusted accounts for other sounds.
-        if fix.is_firm or setting.expects(solution.position_m, solution.sd_m):
+        is_checked = solution.redundancy > 0 or not solution.seen.present.any()
+        if fix.is_firm or (is_checked and setting.expects(solution.position_m, solution.sd_m)):
             event.fix = fix
             event.direct_s = {
                 name: event.heard.time_s + (own_m - range_m) / setting.speed_m_s for name, own_m in ranges_m.items()

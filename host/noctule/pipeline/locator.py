@@ -135,8 +135,14 @@ class Locator:
             return None
         clipped = {ear.cluster.name for ear in ears if ear.clips and ear.is_clipped(*event.span_at_s(ear))}
         sighting = sighting_of(self._count + 1, event.fix, event.heard.sound, self.air, clipped)
-        if not self._tracker.continues(sighting):
-            if echoes.is_echo(event, [other for other in others if other not in repeats], speed_m_s):
+        others, on_track = [other for other in others if other not in repeats], self._tracker.continues(sighting)
+        if not (on_track and event.fix.solution.sd_m < echoes.SHARP_M):
+            suspects = [
+                other for other in others if not (on_track and event.fix.is_firm) or echoes.is_same_call(event, other)
+            ]
+            event.is_echo = echoes.is_image(event, suspects, speed_m_s)
+        if not (on_track and (event.fix.is_firm or event.fix.solution.sd_m < echoes.SHARP_M)) and not event.is_echo:
+            if echoes.is_reverberation(event, others, speed_m_s):
                 event.is_echo = True
             elif not event.fix.is_firm:
                 event.reason = Reason.FEW

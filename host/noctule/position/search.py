@@ -24,6 +24,7 @@ RIVAL_MARGIN = 1.5  # of score; a second position that comes this near to the fi
 TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
 CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
 OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
+FIRM_SCORE = 2.0  # more for the peaks than their residuals take away
 UNCHECKED_SCORE = 8.0  # three peaks 14 dB above their background, where no fifth microphone can check them
 FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
 LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it is due
@@ -160,7 +161,7 @@ class Search:
             self._table.merit[index, picks[index]] if picks[index] >= 0 else candidates.AGREEMENT / 2 for index in kept
         )
         score = float(merit - np.square(self._offences(solution, list(kept.values()))).sum() / 2)
-        is_firm = self._is_firm(solution, merit) and (solution.redundancy > 0 or score > UNCHECKED_SCORE)
+        is_firm = self._is_firm(solution, merit) and score > (FIRM_SCORE if solution.redundancy else UNCHECKED_SCORE)
         score += TRACK_BONUS * float(self.setting.expects(solution.position_m, solution.sd_m))
         score -= self._outside_cost * (not is_inside)
         strays = self._strays(solution, [index for index in range(len(picks)) if index not in kept]) if is_firm else ()
@@ -229,7 +230,9 @@ class Search:
         radii_m = np.array([arrival.cluster.radius_m for arrival in (self.seed, *others)]) + 1e-9
         turned = np.square(inside_m).sum(axis=1) / sizes[:, 0] / (radii_m * SLACK_RAD / OUTLIER) ** 2
         late = np.minimum(solution.misfit[:, 0], (residuals[:, 0] / slack_m) ** 2)
-        return np.asarray(np.sqrt(np.maximum(late, np.minimum(solution.misfit[:, 2], turned))))
+        return np.asarray(
+            np.sqrt(np.maximum(late, np.minimum(solution.misfit[:, 2] * np.maximum(sizes[:, 0] - 1, 1), turned)))
+        )
 
     def _strays(self, solution: Solution, left_out: list[int]) -> tuple[Arrival, ...]:
         """The clear peaks that came on time at boards which were left out, with the direction that they came from."""

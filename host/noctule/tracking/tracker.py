@@ -44,21 +44,21 @@ class Tracker:
         self._tracks: list[Track] = []
         self._begun = 0
 
+    def animals(self, time_s: float) -> int:
+        return len(self._established(time_s))
+
     def expected(self, time_s: float) -> list[tuple[Floats, float]]:
         """Where each established animal should be, and within what radius."""
         places = []
-        for track in self._tracks:
-            lag_s, state = time_s - track.state.time_s, track.state
-            if track.calls >= ESTABLISHED_CALLS and abs(lag_s) < LOST_AFTER_S / 2:
-                speed_sd = math.sqrt(state.covariance[3:6, 3:6].trace())
-                radius_m = 0.1 + 2 * math.sqrt(state.covariance[:3, :3].trace()) + 2 * speed_sd * abs(lag_s)
-                places.append((state.mean[:3] + lag_s * state.mean[3:6], radius_m + SWERVE_M_S2 * lag_s**2 / 2))
+        for state in (track.state for track in self._established(time_s)):
+            lag_s, speed_sd = time_s - state.time_s, math.sqrt(state.covariance[3:6, 3:6].trace())
+            radius_m = 0.1 + 2 * math.sqrt(state.covariance[:3, :3].trace()) + 2 * speed_sd * abs(lag_s)
+            places.append((state.mean[:3] + lag_s * state.mean[3:6], radius_m + SWERVE_M_S2 * lag_s**2 / 2))
         return places
 
     def continues(self, sighting: Sighting) -> bool:
         """Whether the call lies on an established track."""
-        found = self._nearest(sighting, [track for track in self._tracks if track.calls >= ESTABLISHED_CALLS])
-        return found is not None and found[0].state.time_s > sighting.seen.time_s - LOST_AFTER_S / 2
+        return self._nearest(sighting, self._established(sighting.seen.time_s)) is not None
 
     def passes_near(self, sighting: Sighting) -> bool:
         places = self.expected(sighting.seen.time_s)
@@ -77,6 +77,11 @@ class Tracker:
         call = replace(call, track=track.number, interval_s=call.time_s - track.last_call.time_s)
         track.state, track.last_call, track.calls = motion.update(expected, seen), call, track.calls + 1
         return call, track.state
+
+    def _established(self, time_s: float) -> list[Track]:
+        """The tracks that are long and fresh enough to say where an animal is."""
+        fresh = (track for track in self._tracks if abs(time_s - track.state.time_s) < LOST_AFTER_S / 2)
+        return [track for track in fresh if track.calls >= ESTABLISHED_CALLS]
 
     def _nearest(self, sighting: Sighting, tracks: list[Track]) -> tuple[Track, Motion] | None:
         seen, best, lowest = sighting.seen, None, math.inf
