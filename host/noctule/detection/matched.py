@@ -18,6 +18,7 @@ GUARD_CELLS = 2
 LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
 LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
 DIRECT_SHARE = 0.1  # a peak is taken for the echo of a clear one just ahead that has this share of its power
+TWIN_SHARE = 0.3  # in power; side lobes have 0.05
 SMEAR = 1.5  # times the delay that the error of stretch mimics
 PEAK_CELLS = 3.0  # peaks closer than this are one
 
@@ -27,7 +28,7 @@ class Peak:
     time_s: float  # of the template's time zero, with the delay that the stretch mimics
     stretch: float
     clarity: float  # power over the background
-    power: float  # over the noise
+    lead_s: float = 0.0  # by which a lesser peak that runs into it comes first
 
 
 def margin_s(template: Template) -> float:
@@ -81,6 +82,7 @@ def find_peaks(clip: Clip, template: Template, most: int, span_s: tuple[float, f
         clarity[top] = min(
             [clarity[top], *(max(each / 2, LEAST_CLARITY) for each in ahead if each > 2 * LEAST_CLARITY)]
         )
+
     peaks = []
     for top in sorted(kept, key=lambda top: -clarity[top])[:most]:
         at = top + first
@@ -88,7 +90,8 @@ def find_peaks(clip: Clip, template: Template, most: int, span_s: tuple[float, f
         before, peak, after = (math.log(value + 1e-30) for value in bank[row, at - 1 : at + 2].tolist())
         shift = (before - after) / (2 * min(before - 2 * peak + after, -1e-9))
         time_s = clip.start_s + (at + min(max(shift, -1), 1)) * step_s
-        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), float(inner[top])))
+        lead = max(top - o for o in places if 0 <= top - o <= PEAK_CELLS * cell and inner[o] > TWIN_SHARE * inner[top])
+        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), lead * step_s))
     return peaks
 
 

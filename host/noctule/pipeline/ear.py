@@ -98,7 +98,7 @@ class Heard:
     @property
     def peak(self) -> Peak:
         """Where its template matches it."""
-        return Peak(self.time_s, 0.0, math.inf, math.inf)
+        return Peak(self.time_s, 0.0, math.inf)
 
     def template(self) -> Template:
         ear = self.ear

@@ -66,7 +66,7 @@ class _Window:
             return None
         sound = Sound(scale, 0, Outline(patch, [], []), self.power[patch.row : patch.end])
         template = own_template(sound, self._cut(*extent(sound), 1)[0], self.noise, scale.rate_hz)
-        peak = Peak(sound.frame / scale.rate_hz, 0.0, math.inf, math.inf)
+        peak = Peak(sound.frame / scale.rate_hz, 0.0, math.inf)
         arrival = listen(self, template, peak, front_of(self.cluster, _volume(array)), speed_of_sound(array.air))
         return None if arrival is None or template.is_tone else (template, arrival)
 

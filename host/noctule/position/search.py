@@ -56,6 +56,9 @@ class Search:
             if clip is None:
                 continue
             peaks = find_peaks(clip, template, PEAKS_PER_CLUSTER, (seed_s - span_s, seed_s + span_s))
+            # A lesser peak that leads is most often the direct sound, but only spare microphones can catch a mistake.
+            if len(others) > 3 and not cluster.gives_direction:
+                peaks = [replace(peak, time_s=peak.time_s - peak.lead_s) for peak in peaks]
             padding = PEAKS_PER_CLUSTER - len(peaks)
             self._listeners.append(listener)
             self._peaks.append(peaks)
@@ -196,7 +199,7 @@ class Search:
         away, state = solution.position_m - cluster.centre_m - cluster.offsets_m[0], solution.state
         flight_s = math.sqrt(away @ away) * (1 + state[SLOWNESS]) / self.setting.speed_m_s
         stretch = away @ state[VELOCITY] / math.sqrt(away @ away) / self.setting.speed_m_s + state[TEMPLATE_STRETCH]
-        return Peak(solution.time_s + flight_s + stretch * self.template.coupling_s, stretch, 0.0, 0.0)
+        return Peak(solution.time_s + flight_s + stretch * self.template.coupling_s, stretch, 0.0)
 
     def _arrival(self, index: int, peak: Peak, point_m: Floats, sd_m: float) -> Arrival | None:
         volume, speed_m_s = self.setting.volume, self.setting.speed_m_s
