@@ -65,7 +65,7 @@ class Detector:
         for outline in reversed(outlines):
             if not last and outline.end + RISE_ROWS > frontier and rows - outline.row < LONGEST_ROWS:
                 frontier = min(frontier, max(outline.row, self._open))
-        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.patch.prominence >= SOUND_RATIO]
+        ended = [o for o in outlines if max(o.row, self._open) < frontier and o.prominence >= SOUND_RATIO]
         self._open = frontier
         self._free = max([self._free] + [outline.end for outline in ended if outline.closed])
         return [Sound(self.scale, self._origin, o, self._power[o.row : o.end]) for o in self._principal(ended)]

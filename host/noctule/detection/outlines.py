@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from noctule.detection.patches import CELL_RATIO, RISE_ROWS, SWEEP_BINS, Patch
+from noctule.detection.patches import CELL_RATIO, RISE_ROWS, SOUND_RATIO, SWEEP_BINS, Patch
 from noctule.types import Floats
 
 TONE_ROWS = 18  # a ridge that stays level for longer than this (4 ms for bats) is a tone
@@ -25,7 +25,12 @@ class Outline:
     before: list[int]  # the tone's bin in each row
     after: list[int]
     closed: bool = False  # by the sweep at the end of its tone
+    tone_ratio: float = 0.0  # summed over `after`, if its onset stood in noise alone
     harmonics: list["Outline"] = field(default_factory=list)  # the weaker ones
+
+    @property
+    def prominence(self) -> float:
+        return self.patch.prominence + self.tone_ratio
 
     @property
     def row(self) -> int:
@@ -50,7 +55,8 @@ def outlines_of(ratio: Floats, found: list[Patch], free_from: int) -> list[Outli
             free_from = max([free_from] + [tone.end for tone in tones if tone.closed])
             continue
         peak = float(patch.ratio.max())
-        before = _follow(ratio, range(patch.row - 1, free_from - 1, -1), patch.ridge[0], peak, True)[::-1]
+        earliest = free_from if patch.prominence >= SOUND_RATIO else patch.row
+        before = _follow(ratio, range(patch.row - 1, earliest - 1, -1), patch.ridge[0], peak, True)[::-1]
         after = _follow(
             ratio, range(patch.end, len(ratio)), patch.ridge[-1], peak, not patch.falls, SWELL_ROWS * patch.rises
         )
@@ -62,6 +68,10 @@ def outlines_of(ratio: Floats, found: list[Patch], free_from: int) -> list[Outli
             before = []
         closed = bool(before) and patch.sweep_bins >= SWEEP_BINS
         outline = Outline(patch, before, [] if closed else after, closed)
+        if outline.after and patch.prominence > patch.total / 2:
+            outline.tone_ratio = float(ratio[np.arange(patch.end, outline.end), outline.after].sum())
+        if outline.prominence < SOUND_RATIO and outline.end + RISE_ROWS < len(ratio):
+            continue
         joined.append(outline)
         if len(outline.after) >= TONE_ROWS:
             tones.append(outline)
@@ -100,6 +110,8 @@ def _takes_in(ratio: Floats, tone: Outline, patch: Patch) -> bool:
         return False
     at = tone.after[min(max(elapsed - RISE_ROWS, 0), len(tone.after) - 1)]
     begins, ends = (abs(patch.ridge[end] - at) <= TONE_BINS for end in (0, -1))
+    if begins and patch.prominence < SOUND_RATIO:
+        return True
     if begins and patch.sweep_bins >= SWEEP_BINS - 1 and abs(patch.ridge[-1] - at) >= TONE_BINS:
         if elapsed < TONE_ROWS or not _is_as_loud(ratio, patch, [at] * TONE_ROWS):
             return False

@@ -11,6 +11,7 @@ from noctule.types import Floats
 
 CELL_RATIO = 9.0  # over the noise floor; noise passes it in one cell of 8,000
 SOUND_RATIO = 90.0  # summed over a sound's cells; noise all but never passes it
+PIECE_RATIO = 36.0  # for a piece of one, or the onset of a faint tone
 LEAKAGE = 10**-3.5  # the window leaks this share of a row's strongest cell into its other bins
 
 # A cell is an onset if it rises above all that came before it, as that dies away. This keeps out most reverberation,
@@ -88,12 +89,12 @@ def patches_in(ratio: Floats, first_row: int) -> list[Patch]:
     totals = np.bincount(labels[cells], busy[cells]).tolist()
     found, row_of = [], (rows + first_row).tolist()
     for label, (span, bins) in enumerate(ndimage.find_objects(labels), start=1):
-        if totals[label] >= SOUND_RATIO / 2 or row_of[span.stop - 1] == first_row + len(ratio) - 1:
+        if totals[label] >= PIECE_RATIO or row_of[span.stop - 1] == first_row + len(ratio) - 1:
             own = busy[span, bins] * (labels[span, bins] == label)
             ringing_db = np.maximum(before_db[span.start, bins] - NOISE_HELD_DB, 0)
             prominence = float(own.sum(axis=0) @ 10 ** (ringing_db / -10))
             found.append(Patch(row_of[span.start], bins.start, own, totals[label], prominence))
-    return [each for each in _mended(found) if each.prominence >= SOUND_RATIO or each.end - first_row == len(ratio)]
+    return [each for each in _mended(found) if each.prominence >= PIECE_RATIO or each.end - first_row == len(ratio)]
 
 
 def _mended(found: list[Patch]) -> list[Patch]:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from noctule.detection.known_call import KnownCallDetector
-from noctule.detection.patches import RISE_ROWS
+from noctule.detection.outlines import TONE_ROWS
+from noctule.detection.patches import RISE_ROWS, SWEEP_BINS
+from noctule.detection.sounds import Sound
 from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
 from noctule.pipeline.ear import Ear, Heard
@@ -20,11 +22,12 @@ SHADOW_DB = 8.0  # a doubtful sound this far below a call before it is that call
 ECHO_SPANS = 2.5  # distinct echoes come within so many times the time that sound takes to cross the array
 DISTINCT_ROWS = 180  # and at least within these, 40 ms for bats
 SAME_CALL = 0.6  # similarity of templates
+FASTEST_BUZZ_HZ = 220.0
 GREATEST_DUTY = 0.33  # a bat that sweeps is silent for most of the time, even in a buzz
 LOUDER = 10.0  # by which the spectrogram and the matched filter may differ on the energy of one sound
 CLEAR_SCORE = 3.0  # for each microphone: that of a peak 15 dB above its background
 SHARP_M = 0.03  # a fix that is sharper than this does not lie on a track, or agree with itself, by chance
-HINT_RATIO = 250.0  # over the noise; a fainter sound that gets no position is not said to be a call
+HINT_RATIO = 200.0  # over the noise; a fainter sound that gets no position is not said to be a call
 GAP_ROWS = 4  # between the parts of a call that a notch in its spectrum has broken
 ALIKE_ROWS = 0.45  # rms by which the sweeps of a call and its echo differ in the spectrogram
 
@@ -130,7 +133,7 @@ def is_reverberation(event: Event, others: Sequence[Event], speed_m_s: float) ->
 def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed_m_s: float) -> bool:
     """Whether a sound with no position is a part or an echo of another call. Sound crosses the array in `span_s`."""
     heard = event.heard
-    if heard.sound.outline.patch.prominence < HINT_RATIO and not isinstance(heard.ear.detector, KnownCallDetector):
+    if not _is_like_a_call(event):
         return True
     for other in others:
         if other is event or not (other.is_given or other.is_placed):
@@ -147,10 +150,7 @@ def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed
             continue
         if turned is None:
             # At a cluster that has had its direct sound, one as loud and alike is the next call of a buzz.
-            length_s = len(other.heard.sound.outline.patch.ratio) * heard.sound.scale.hop_s
-            too_soon = (
-                other.passed_s(heard, speed_m_s) * GREATEST_DUTY < length_s - RISE_ROWS * heard.sound.scale.hop_s / 2
-            )
+            too_soon = other.passed_s(heard, speed_m_s) < _shortest_interval_s(other.heard.sound)
             elsewhere = heard.ear.cluster.name not in other.direct_s
             if too_soon or ((shadow_db > SHADOW_DB / 2 or elsewhere) and other.sweeps_like(heard)):
                 return True
@@ -161,6 +161,28 @@ def is_accounted_for(event: Event, others: Sequence[Event], span_s: float, speed
         ):
             return True
     return False
+
+
+def _is_like_a_call(event: Event) -> bool:
+    """Whether a sound is loud enough to be counted, and has a direction, a sweep or a tone to tell it from a rustle."""
+    sound = event.heard.sound
+    if isinstance(event.heard.ear.detector, KnownCallDetector):
+        return True
+    if sound.outline.prominence < HINT_RATIO:
+        return False
+    if event.fix is not None or (event.seed is not None and event.seed.lobe is not None):
+        return True
+    frequency_hz = sound.contour.frequency_hz
+    sweeps = (
+        len(frequency_hz) >= RISE_ROWS and abs(frequency_hz[0] - frequency_hz[-1]) > SWEEP_BINS * sound.scale.bin_hz
+    )
+    return bool(sweeps or len(frequency_hz) >= TONE_ROWS / 2)
+
+
+def _shortest_interval_s(sound: Sound) -> float:
+    """After which the same animal can call again."""
+    rows = len(sound.outline.patch.ratio) + min(len(sound.outline.after), TONE_ROWS) - RISE_ROWS / 2
+    return max(rows * sound.scale.hop_s / GREATEST_DUTY, 1 / FASTEST_BUZZ_HZ)
 
 
 def _has_turned(one: Event, other: Event) -> bool | None:

@@ -166,5 +166,5 @@ def _unplaced(event: Event) -> Unplaced:
         reason=str(event.reason),
         duration_s=round(max(end_s - start_s, event.heard.sound.scale.hop_s), 5),
         peak_frequency_hz=round(float(contour.frequency_hz[contour.mean_square.argmax()])),
-        snr_db=round(10 * math.log10(event.heard.sound.strength), 1),
+        snr_db=round(10 * math.log10(event.heard.sound.strength + event.heard.sound.outline.tone_ratio), 1),
     )

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from noctule.alignment import FittedClocks, blocks_in_time_order, fit_clocks
@@ -97,13 +98,15 @@ def prepare(
     progress: Progress = no_progress,
 ) -> Job:
     """Open a recording and fit its clocks."""
-    array = array_for(Path(recording), Path(array) if isinstance(array, str) else array)
+    _keep_freed_memory()
+    array = array_for(recording, array)
     opened = open_recording(Path(recording), array, time_expansion=time_expansion)
     return Job(opened, array, fit_clocks(opened, array, progress), method or Method())
 
 
 def locate_span(job: Job, span: tuple[float, float], watch: Callable[[Sighting, Event], None] | None = None) -> Part:
     """The calls made within a span. `watch` sees each with the measurements behind it."""
+    _keep_freed_memory()
     (start_s, end_s), part = span, Part()
 
     def keep(sighting: Sighting, event: Event) -> None:
@@ -143,6 +146,11 @@ def join(job: Job, parts: Iterable[Part]) -> Findings:
     }
     unplaced = sorted(whole.unplaced, key=lambda each: each.time_s)
     return Findings(smoothed(whole.sightings), unplaced, whole.notices + list(faults.values()), settings)
+
+
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc reuses smaller ones instead of faulting in fresh pages for each."""
+    np.empty(30 << 20, np.uint8)
 
 
 _job: Job  # of a worker process, which so gets a long recording's clocks only once
