@@ -7,7 +7,7 @@ from noctule.cage.array import Node
 from noctule.cage.clusters import Cluster
 from noctule.cage.layout import FIVE_MICROPHONES
 from noctule.detection.clip import Clip
-from noctule.detection.matched import find_peaks
+from noctule.detection.matched import Peak, find_peaks
 from noctule.detection.spectrogram import Scale
 from noctule.detection.template import template_of
 from noctule.direction.arrival import measure_arrival
@@ -25,14 +25,18 @@ def sweep(time_s, phase=0.0):
     return envelope * np.sin(phase - 2 * np.pi * 50e3 * 3e-3 * np.exp(-time_s / 3e-3))
 
 
-def heard(direction, stretch=0.0, amplitude=0.05, echo=0.0):
-    template = template_of(sweep(TIME_S[:1200] - 2e-3), 600, RATE_HZ, (25e3, 90e3))
+def heard(direction, stretch=0.0, amplitude=0.05, echo=0.0, band_hz=(25e3, 90e3), start=None):
+    template = template_of(sweep(TIME_S[:1200] - 2e-3), 600, RATE_HZ, band_hz)
     delays_s = (np.linalg.norm(2.5 * direction - BOARD.offsets_m, axis=1) - 2.5)[:, None] / SPEED_M_S
     own_s = (TIME_S - 0.0131 - delays_s) / (1 + stretch)
     samples = amplitude * (sweep(own_s, 1.0) + echo * sweep(own_s - 1e-3))
     samples += np.random.default_rng(0).normal(0, NOISE, samples.shape)
     clip = Clip(samples.astype(np.float32), 0.0, RATE_HZ, SCALE, np.full(len(SCALE.frequency_hz), NOISE**2))
-    peak = find_peaks(clip, template, 3, (0, 1))[0]
+    peak = (
+        find_peaks(clip, template, 3, (0, 1))[0]
+        if start is None
+        else Peak(0.0131 + start * template.coupling_s, start, 1)
+    )
     return measure_arrival(clip, BOARD, template, peak, Cone(np.array([1.0, 0, 0]), np.pi / 2), SPEED_M_S)
 
 
@@ -59,3 +63,7 @@ def test_a_call_below_the_noise_is_still_found():
 
 def test_the_direct_sound_is_clearer_than_a_louder_echo():
     assert heard(unit(0, 0), echo=2.0).time_s == pytest.approx(0.0131, abs=3e-6)
+
+
+def test_a_band_that_a_stretch_leaves_empty_spoils_nothing():
+    assert heard(unit(10, 5), -0.06, band_hz=(60e3, 72e3), start=-0.06).paths_sd_m.max() < 1e-3

@@ -171,7 +171,7 @@ def measure_arrival(
 
     # Each microphone against the beam, band by band: what is common to them all drops out.
     beam = outputs.sum(axis=0)
-    trust = fit.weight / (np.abs(beam) ** 2 + 1e-30)
+    trust = fit.weight / (np.abs(beam) ** 2 + 1e-6)
     against = outputs * (beam.conj() * trust)
     each = against.sum(axis=1)
     mean_hz = float(fit.weight @ band_hz / fit.weight.sum())

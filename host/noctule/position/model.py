@@ -13,7 +13,7 @@ import numpy as np
 from noctule.direction.arrival import Arrival
 from noctule.types import Booleans, Floats
 
-DRAUGHT_M_S = 0.07  # in a room that feels still
+DRAUGHT_M_S = 0.06  # in a room that feels still
 DRAUGHT_LENGTH_M = 1.0  # over which a draught blows one way
 RECESSION_SD_M_S = 0.2  # from one call's stretch, however loud: its template is never exact
 VAGUE_M_S = 2.0  # a stretch that is known less well than this is more often wrong than its error says

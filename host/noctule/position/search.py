@@ -31,7 +31,8 @@ LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it i
 
 # Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
 SLACK_PER_M = 0.004  # of path: a wind of 1.4 m/s, or 2.4 degrees Celsius
-SLACK_RAD = math.radians(1.0)
+SLACK_RAD = math.radians(1.6)
+LEVER_SHARE = 0.6  # of a board's radius: the rms path that a turn of one radian adds
 OUTLIER = 4.0  # in standard errors
 
 
@@ -217,7 +218,7 @@ class Search:
             solution = solve(seen, start_m, self.setting.slowness_sd)
             offences = self._offences(solution, list(kept.values()))
             if offences.max() <= OUTLIER:
-                return solution
+                return solution if np.linalg.norm(solution.state[VELOCITY]) < 5 * SPEED_SD_M_S else None
             # The seed stays: it is the sound that is to be explained.
             del kept[list(kept)[int(offences[1:].argmax())]]
 
@@ -231,7 +232,8 @@ class Search:
             residuals[:, 2:] - (residuals[:, 2:] * seen.present).sum(axis=1, keepdims=True) / sizes
         ) * seen.present
         radii_m = np.array([arrival.cluster.radius_m for arrival in (self.seed, *others)]) + 1e-9
-        turned = np.square(inside_m).sum(axis=1) / sizes[:, 0] / (radii_m * SLACK_RAD / OUTLIER) ** 2
+        turn_variance = seen.angle_sd_rad**2 + (seen.position_sd_m / ranges_m) ** 2 + (SLACK_RAD / OUTLIER) ** 2
+        turned = np.square(inside_m).sum(axis=1) / sizes[:, 0] / (LEVER_SHARE * radii_m) ** 2 / turn_variance
         late = np.minimum(solution.misfit[:, 0], (residuals[:, 0] / slack_m) ** 2)
         return np.asarray(
             np.sqrt(np.maximum(late, np.minimum(solution.misfit[:, 2] * np.maximum(sizes[:, 0] - 1, 1), turned)))

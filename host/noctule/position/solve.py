@@ -14,6 +14,7 @@ from noctule.types import Floats
 
 SPEED_SD_M_S = 6.0  # along each axis; bats fly at 2 to 9 m/s
 POSITION_SD_M = 1e3  # only so that a position which the arrivals leave open has a covariance to say so
+PLANNED_MISMATCH_SD_S = 1.7 * MISMATCH_SD_S  # a plan cannot count on a good board
 MOST_STEPS = 12
 TRUSTED_MISFIT = 4.0  # a measurement that is further off than this, in variances, loses weight in proportion
 
@@ -124,7 +125,9 @@ def covariance_at(
     for index, (point_m, snr) in enumerate(zip(points_m, 10 ** (np.nan_to_num(snr_db, nan=-np.inf) / 10), strict=True)):
         phase_m = speed_m_s / (2 * np.pi * np.sqrt(2 * snr + 1e-12))
         path_sd_m = phase_m * np.sqrt(12 / sizes) / bandwidth_hz
-        paths_sd_m = np.sqrt((phase_m[:, None] / centre_hz) ** 2 + (MISMATCH_SD_S * speed_m_s) ** 2 + stated_m**2)
+        paths_sd_m = np.sqrt(
+            (phase_m[:, None] / centre_hz) ** 2 + (PLANNED_MISMATCH_SD_S * speed_m_s) ** 2 + stated_m**2
+        )
         errors = zero, path_sd_m, zero, zero, zero + np.inf, 0 * stated_m, paths_sd_m, zero
         seen = Observations(speed_m_s, 0.0, *places, surveyed[0], surveyed[1], *errors)
         state = np.concatenate([point_m, np.zeros(UNKNOWNS - 3)])
