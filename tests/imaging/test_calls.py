@@ -45,6 +45,19 @@ def test_two_calls_that_overlap_in_time_and_band_are_each_placed_within_5_cm():
     assert sum(both) >= 9
 
 
+def test_a_quieter_bat_that_calls_just_as_its_neighbours_call_passes_is_no_echo():
+    scene = two_bats(0)
+    callers = tuple(
+        replace(caller, flight=simulation.Straight((x_m, 1.9, 1.5), (0.0, 4.0, 0.0)), level_db=level_db, span_s=span_s)
+        for caller, x_m, level_db, span_s in zip(
+            scene.callers, (3.2, 3.8), (117, 105), ((0.15, 0.1506), (0.1517, 0.1523)), strict=True
+        )
+    )
+    clips, array, true_calls = heard(replace(scene, callers=callers))
+    calls = imaged(clips, array, 0.15)
+    assert len(calls) == 2 and all(miss_m(calls, true) < 0.05 for true in true_calls)
+
+
 def test_a_long_constant_call_is_placed_once_between_the_sweeps_at_its_ends():
     clips, array, true_calls = heard(short("horseshoe", room=None))
     for true in true_calls[1:3]:

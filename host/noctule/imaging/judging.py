@@ -19,6 +19,7 @@ FASTEST_M_S = 10.0
 START_SD_M = 0.1  # a fix to start from may be this far off
 SHARP_SD_M = 0.05  # with a vaguer position, clusters may well agree by chance
 ECHO_LOSS_DB = 10.0  # a sound this much weaker than a call just before it is suspect
+SCATTER_LOSS_DB = 18.0  # at least, off a small thing; a second bat close by may well be 10 dB weaker
 SAME_INSTANT_S = 1.5e-3  # an echo has lost its high frequencies, which shifts its middle
 
 
@@ -89,14 +90,15 @@ def _apart_m(one: Start, other: Start) -> float:
 
 
 def _is_echo(call: ImagedCall, other: ImagedCall, array: Array) -> bool:
-    """Whether `call` is `other` in a mirror, and so farther from every node, or thrown back by a small thing."""
+    """Whether `call` is a piece of `other`, its mirror image (farther from every node), or its echo off a thing."""
     speed_m_s, loss_db = speed_of_sound(array.air), other.level_db - call.level_db
     late_s, slack_s = call.time_s - other.time_s, SAME_INSTANT_S + 2 * _sd_m(call) / speed_m_s
     if abs(late_s) < slack_s and loss_db > 0:
         places = [node.world_microphones_m[0] for node in array.nodes]
-        if all(math.dist(call.position_m, place) > math.dist(other.position_m, place) for place in places):
+        is_piece = _apart_m(call, other) < 3 * math.hypot(_sd_m(call), _sd_m(other))
+        if is_piece or all(math.dist(call.position_m, place) > math.dist(other.position_m, place) for place in places):
             return True
-    return abs(late_s - _apart_m(call, other) / speed_m_s) < slack_s and loss_db > ECHO_LOSS_DB
+    return abs(late_s - _apart_m(call, other) / speed_m_s) < slack_s and loss_db > SCATTER_LOSS_DB
 
 
 def _with_ends_joined(sided: list[tuple[int, ImagedCall]]) -> list[ImagedCall]:
