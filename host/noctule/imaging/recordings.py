@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from noctule.alignment import FittedClocks, fit_clocks
+from noctule.alignment import fit_clocks
 from noctule.blocks import Clocks
 from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
 from noctule.cage.array import Array, Volume
@@ -19,13 +19,12 @@ from noctule.imaging import acoular_files
 from noctule.imaging.calls import calls_between, reach_s, read_clips
 from noctule.imaging.judging import ImagedCall
 from noctule.imaging.snapshots import snapshots_of
-from noctule.imaging.spectra import image_of
+from noctule.imaging.spectra import image_of, one_thread
 from noctule.recording import Recording, array_for, open_recording
 from noctule.tables import write_csv
 from noctule.types import Floats, Progress, no_progress
 
 LOWEST_HZ, AUDIBLE_HZ = 20.0, 20e3
-POSE_SHARE_OF_WAVELENGTH = 1 / 8  # with nodes placed this well, the phase holds between them
 CALL_BAND_RATIO = 1.25  # on each side of a single frequency: within a cluster, one alone has lobes everywhere
 CALLS_AT_ONCE_S, OVERLAP_S = 0.5, 1e-3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -91,14 +90,14 @@ def image(
     band = _band_hz(opened, found, frequency_hz)
 
     clocks = fit_clocks(opened, found, lambda share: progress(0.1 * share))
-    steady = _phase_holds(found, band)
-    span_s = _span_s(*(_shared_s(clocks) if steady else (clocks.start_s, clocks.end_s)), start_s, end_s)
+    span_s = _span_s(clocks.start_s, clocks.end_s, start_s, end_s)
     found = replace(found, air=opened.air_at(found, sum(span_s) / 2))
     job = _Job(opened, found, clocks, span_s, lambda share: progress(0.1 + 0.9 * share))
     if not clocks.spans_s:
         sources = []
-    elif steady:
-        sources = job.steady_sources(band, factors, max_sources, preset, seed)
+    elif _phase_holds(found, band):
+        with one_thread():
+            sources = job.steady_sources(band, factors, max_sources, preset, seed)
     else:
         widening = CALL_BAND_RATIO if frequency_hz else 1.0
         sources = job.calls((band[0] / widening, band[1] * widening))
@@ -194,13 +193,6 @@ def _band_hz(recording: Recording, array: Array, frequency_hz: float | None) -> 
     return low_hz, min(high_hz, top_hz)
 
 
-def _shared_s(clocks: FittedClocks) -> tuple[float, float]:
-    """From when the last node begins until the first one ends."""
-    nodes = {node for node, _ in clocks.spans_s}
-    spans = [[span for (name, _), span in clocks.spans_s.items() if name == node] for node in nodes]
-    return max((min(own)[0] for own in spans), default=0.0), min((max(own)[1] for own in spans), default=0.0)
-
-
 def _span_s(first_s: float, last_s: float, start_s: float | None, end_s: float | None) -> tuple[float, float]:
     from_s, until_s = (
         max(first_s if start_s is None else start_s, first_s),
@@ -213,10 +205,8 @@ def _span_s(first_s: float, last_s: float, start_s: float | None, end_s: float |
 
 
 def _phase_holds(array: Array, band_hz: tuple[float, float]) -> bool:
-    if len(array.nodes) == 1:
-        return band_hz[0] < BAT_BAND_HZ[0] or len(clusters_of(array)) == 1
-    tolerance_m = POSE_SHARE_OF_WAVELENGTH * speed_of_sound(array.air) / band_hz[1]
-    return band_hz[1] <= AUDIBLE_HZ and all(node.position_sd_m <= tolerance_m for node in array.nodes)
+    """Nodes are small and far apart, so even at low frequencies they would have lobes everywhere as one array."""
+    return len(array.nodes) == 1 and (band_hz[0] < BAT_BAND_HZ[0] or len(clusters_of(array)) == 1)
 
 
 def _row(number: int, source: Source) -> list[object]:

@@ -1,4 +1,4 @@
-"""A recording's complex pressures, block by block, for microphones between which the phase holds."""
+"""One recorder's complex pressures, block by block."""
 
 import math
 from dataclasses import dataclass
@@ -44,7 +44,8 @@ def snapshots_of(
     progress: Progress,
 ) -> Snapshots:
     """Hann blocks that overlap by half. A band of no width is one frequency. `factors` scale a recorder's channels."""
-    microphones_m = np.vstack([node.world_microphones_m for node in array.nodes])
+    [node] = array.nodes
+    microphones_m = node.world_microphones_m
     crossing_s = float(np.linalg.norm(np.ptp(microphones_m, axis=0))) / speed_of_sound(array.air)
     (start_s, end_s), (low_hz, high_hz) = span_s, band_hz
     middle_hz = math.sqrt(max(low_hz, high_hz / 16) * high_hz)
@@ -62,15 +63,14 @@ def snapshots_of(
     frequency_hz = low_hz + (np.arange(bins) + 0.5) * step_hz
     share = step_hz * block_s / HANN_BANDWIDTH if bins > 1 else 1.0
 
-    readers = [_Reader(recording, clocks, node, frequency_hz, block_s) for node in array.nodes]
+    reader = _Reader(recording, clocks, node, frequency_hz, block_s)
     pressure = np.empty((bins, microphones, 0), complex)
     for first in range(0, count, BLOCKS_AT_ONCE):
         progress(first / count)
         starts_s = start_s + np.arange(first, min(first + BLOCKS_AT_ONCE, count)) * block_s / 2
-        more = np.concatenate([reader.spectra(starts_s) for reader in readers], axis=1)
-        pressure = fewer_columns(np.concatenate([pressure, more], axis=2))
+        pressure = fewer_columns(np.concatenate([pressure, reader.spectra(starts_s)], axis=2))
     if factors is not None:
-        pressure *= factors[np.array(array.nodes[0].channels) - 1, None]
+        pressure *= factors[np.array(node.channels) - 1, None]
     powers = energy(pressure).sum(axis=0)
     alive = powers >= SILENT * np.median(powers[powers > 0]) if powers.any() else powers == 0
     blur = (BLUR_RAD * crossing_s / block_s) ** 2
@@ -78,7 +78,7 @@ def snapshots_of(
 
 
 class _Reader:
-    """One node's spectra, with their phases counted from instants of the common axis."""
+    """A node's spectra, with each microphone's delay taken out."""
 
     def __init__(self, recording: Recording, clocks: Clocks, node: Node, frequency_hz: Floats, block_s: float) -> None:
         self.recording, self.clocks, self.node = recording, clocks, node
@@ -100,12 +100,11 @@ class _Reader:
         signals = samples.T[np.array(node.channels) - 1] / np.float32(32768 if samples.dtype.kind == "i" else 1)
         firsts = np.minimum(((starts_s - first_s) * rate_hz).astype(int), len(samples) - length)
         spectra = np.stack([signals[:, at : at + length] @ self.transform for at in firsts]).view(np.complex64).T
-        late_s = first_s + firsts / rate_hz - starts_s - np.array(node.microphone_delays_s or [0.0])[:, None]
-        turns = np.exp(-2j * np.pi * self.frequency_hz[:, None, None] * late_s)
+        turns = np.exp(2j * np.pi * np.outer(self.frequency_hz, node.microphone_delays_s or [0.0]))[..., None]
         return np.asarray(spectra * turns * self.pascals[:, None, None])
 
     def _tune(self, rate_hz: float) -> None:
-        """A matrix and no FFT, because the frequencies are the user's and each node has a rate of its own."""
+        """A matrix and no FFT, because the frequencies are the user's."""
         time_s = np.arange(int(self.block_s * rate_hz)) / rate_hz
         window = np.sin(np.pi * time_s / self.block_s) ** 2
         turns = (np.outer(time_s, self.frequency_hz) % 1).astype(np.float32)

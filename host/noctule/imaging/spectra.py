@@ -1,9 +1,12 @@
 """Imaging complex pressures: `bgg`, and the checks on what it is given."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from noctule.cage.array import Volume
 from noctule.errors import InputError
@@ -59,10 +62,23 @@ def bgg(
     spectra = np.asarray(pressure, complex)
     _check_pressure(spectra, places, frequencies, speed_of_sound)
     spectra = spectra.reshape(frequencies.size, len(places), -1)
-    return image_of(
-        fewer_columns(spectra), spectra.shape[2], places, frequencies.ravel(), _box(volume), speed_of_sound,
-        max_sources, preset, seed, progress,
-    )  # fmt: skip
+    with one_thread():
+        return image_of(
+            fewer_columns(spectra), spectra.shape[2], places, frequencies.ravel(), _box(volume), speed_of_sound,
+            max_sources, preset, seed, progress,
+        )  # fmt: skip
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """On matrices this small, more threads of BLAS only multiply the CPU time."""
+    limited: AbstractContextManager[object] = _threads().limit(limits=1)
+    return limited
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, so it is done once."""
+    return ThreadpoolController()
 
 
 def fewer_columns(spectra: Complexes) -> Complexes:
