@@ -90,7 +90,7 @@ def test_no_level_without_a_calibration(tmp_path):
 def test_the_covariance_owns_up_to_stated_errors(tmp_path, errors):
     _, score = scored(made(tmp_path, "cage", **errors), within_m=1)
     assert score.recall >= 0.95
-    assert score.median_mm > 3
+    assert score.median_mm > 1.5  # three times that of the exact cage
     assert score.inside_95_ellipsoid >= 0.8
 
 

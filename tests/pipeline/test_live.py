@@ -7,6 +7,7 @@ import pytest
 
 from noctule import simulation as sim
 from noctule.pipeline import Locator
+from noctule.results import Findings
 from tests.pipeline.scenes import CAGE
 
 SCENE = replace(CAGE, seconds=3.0, seed=11)
@@ -87,3 +88,16 @@ def test_without_sync_the_bearings_alone_place_the_calls(night):
     assert score.false == 0
     assert score.median_mm < 8
     assert all("loose_sync" in call.flags for call in calls)
+
+
+def test_a_sound_that_waited_until_its_tape_was_gone_is_dropped(night, monkeypatch):
+    blocks, truth = night
+    monkeypatch.setattr("noctule.pipeline.locator.LONGEST_LAG_S", 0.2)
+    locator = Locator(SCENE.stated_array(), truth.clocks)
+    monkeypatch.setattr(locator, "_advance", lambda *_: Findings())
+    for block in blocks:
+        locator.feed(block)
+    monkeypatch.undo()
+    calls = locator.finish().calls
+    assert sim.score(calls, truth).false == 0
+    assert 1 < calls[0].time_s < 2.5

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -57,10 +56,6 @@ class Patch:
         return self.ridge[0] - self.ridge[-1] >= SWEEP_BINS
 
     @property
-    def falls_mostly(self) -> bool:
-        return sum((one > other) - (one < other) for one, other in pairwise(self.ridge)) > (len(self.ridge) - 1) / 3
-
-    @property
     def rises(self) -> bool:
         return self.ridge[-1] - self.ridge[0] >= SWEEP_BINS
 
@@ -78,6 +73,8 @@ def patches_in(ratio: Floats, first_row: int) -> list[Patch]:
     loud = np.zeros(len(ratio) + 1, bool)
     loud[np.flatnonzero(ratio > CELL_RATIO) // ratio.shape[1]] = True
     rows = np.flatnonzero(loud[:-1] | np.roll(loud, 1)[:-1])
+    if not len(rows):
+        return []
     busy = ratio[rows]
     level_db = np.float32(10) * np.log10(np.maximum(busy, np.float32(1)))
     ramp = (DECAY_DB_PER_ROW * rows).astype(np.float32)[:, None]

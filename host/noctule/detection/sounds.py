@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from noctule.detection.outlines import Outline
+from noctule.detection.patches import SWEEP_BINS
 from noctule.detection.spectrogram import Scale
 from noctule.types import Floats
 
@@ -53,7 +54,10 @@ class Sound:
         least = np.full(len(power), 3e-3)
         least[len(power) - len(outline.after) :] = 0.1
         # Where the ridge leaps upwards, another call or an echo has run into this one.
-        piece = np.cumsum(steps > LEAP_BINS) * outline.patch.falls_mostly
+        # A small leap may be a ripple, if the sweep goes on below it.
+        is_over = np.minimum.accumulate(ridge[::-1])[::-1] >= ridge - steps - 1
+        has_fallen = ridge[0] - (ridge - steps) >= SWEEP_BINS
+        piece = np.cumsum(has_fallen & ((steps > LEAP_BINS) | ((steps >= SWEEP_BINS) & is_over)))
         kept = np.flatnonzero((power >= least * power.max()) & (piece == np.bincount(piece, power).argmax()))
         rows = np.arange(kept[0], kept[-1] + 1)
         frame = self.origin + (outline.row + rows + 1) * scale.hop

@@ -100,9 +100,12 @@ class Heard:
         """Where its template matches it."""
         return Peak(self.time_s, 0.0, math.inf)
 
-    def template(self) -> Template:
+    def template(self) -> Template | None:
+        """None if the sound is gone: off the tape after a long wait, or a click that has been mended."""
         ear = self.ear
         if isinstance(ear.detector, KnownCallDetector) and self.sound.strength < OWN_TEMPLATE_RATIO:
             return ear.detector.template
         samples = ear.tape.cut(*templates.extent(self.sound), ear.cluster.columns[:1])[0]
+        if not np.ptp(samples):
+            return None
         return templates.own_template(self.sound, samples, ear.detector.noise.power, ear.rate_hz, ear.method.gcc_phat)

@@ -99,7 +99,8 @@ class Finder:
 
     def _follow(self, heard: Heard, parents: list[Event], ears: Sequence[Ear]) -> Event | None:
         speed_m_s = speed_of_sound(self.air)
-        template = heard.template()
+        if (template := heard.template()) is None:
+            return None
         event = Event(
             heard, template, direct_s={heard.ear.cluster.name: heard.time_s}, last_s=heard.time_s + self.span_s
         )

@@ -14,10 +14,10 @@ from noctule.direction.arrival import MISMATCH_SD_S, Arrival
 from noctule.position.solve import Solution
 from noctule.types import Floats
 
-GREATEST_SD = 4.0  # times the mismatch. More would let the delays hide a wrong survey or temperature
+GREATEST_SD = 3.0  # times the mismatch. More would let the delays hide a wrong survey or temperature
 PATIENCE_CALLS = 5.0  # after so many loud calls, half of the mismatch's variance is gone
 MEMORY_CALLS = 60.0
-LEFT_SHARE = 0.2  # of the mismatch's variance, which differs with direction and stays
+LEFT_SHARE = 0.15  # of the mismatch's variance, which differs with direction and stays
 BOOST = 2.0  # the position takes up about half of each error, so the residuals show only the rest
 
 

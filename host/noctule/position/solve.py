@@ -14,7 +14,7 @@ from noctule.types import Floats
 
 SPEED_SD_M_S = 6.0  # along each axis; bats fly at 2 to 9 m/s
 POSITION_SD_M = 1e3  # only so that a position which the arrivals leave open has a covariance to say so
-PLANNED_MISMATCH_SD_S = 1.7 * MISMATCH_SD_S  # a plan cannot count on a good board
+PLANNED_MISMATCH_SD_S = 1.3 * MISMATCH_SD_S  # a plan cannot count on a good board
 MOST_STEPS = 12
 TRUSTED_MISFIT = 4.0  # a measurement that is further off than this, in variances, loses weight in proportion
 
