@@ -142,6 +142,9 @@ def template_of(
     turns = np.angle(rest[1:] * rest[:-1].conj())
     phase += np.concatenate([[0.0], np.cumsum(turns)])
     if share >= FOCUSED_SHARE:
+        # What the polynomial missed is small, but its slope counts fully in how a stretch mimics a delay.
+        gate_s = 0.0 if phase_only else GATES[-1] / float(np.ptp(frequency_hz))
+        delay_s = delay_s + _at_bins(np.clip(turns / (-TAU * step_hz), -gate_s, gate_s))
         # Beyond its first notch there is only what the polynomial happened to catch.
         weight = np.minimum(weight, _falling_outwards(np.where(weight < 0.3, weight, 1), int(weight.argmax())))
     weight *= np.minimum(1, np.minimum(place := np.linspace(0, 1, len(weight)), 1 - place) / EDGE)
@@ -204,8 +207,11 @@ def _focus(frequency_hz: Floats, spectrum: Complexes, half_s: float) -> tuple[Fl
         window = np.sin(np.pi * np.minimum(1 - lag[near] / gate, 0.5)) ** 2
         gated[near - length // 2] = compressed[(near + shift) % length] * window
         pulse = fft.fft(gated)[:count]
-    delay_s = np.concatenate([delay_s[:1], (delay_s[1:] + delay_s[:-1]) / 2, delay_s[-1:]])
-    return delay_s, phase, pulse * steep, float(np.vdot(pulse, pulse).real / (energy @ steep**2 + 1e-30))
+    return _at_bins(delay_s), phase, pulse * steep, float(np.vdot(pulse, pulse).real / (energy @ steep**2 + 1e-30))
+
+
+def _at_bins(between: Floats) -> Floats:
+    return np.concatenate([between[:1], (between[1:] + between[:-1]) / 2, between[-1:]])
 
 
 def _steep(delay_s: Floats, energy: Floats) -> Floats:

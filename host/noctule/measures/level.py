@@ -20,6 +20,7 @@ LEAST_BAND_SNR = 2.0
 WIDEST_LEVEL_SD_DB = 2.5  # a level that is known less well is left empty
 WIDEST_AIM_SD_DEG = 15.0
 PEAK_DB = 1.5  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
+LEAST_ROWS = 1.7  # that a call must fill, or the window spreads its peak: about 0.4 ms for bats
 CLEAN_SHARE = 0.9  # of its energy that one sweep explains, in a call with no echo inside it
 TRUSTED_SHARE = 0.01  # of its peak power, down to which the seed's envelope is corrected
 
@@ -59,7 +60,7 @@ def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Lev
         envelope_db += 10 * math.log10(min(1.0, fix.template.direct_share / CLEAN_SHARE))
     envelope_db += _harmonics_db(sound, seed.cluster.node, float(ranges_m[0]), air)
     peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
-    if seed.cluster.name in clipped:
+    if seed.cluster.name in clipped or contour.mean_square.sum() < LEAST_ROWS * contour.mean_square.max():
         return Levels([None] * len(ranges_m), peak_hz)
     # The rms that the seed heard as the call passed each band, for which its spectrum there stands.
     order = np.argsort(frequency_hz)
