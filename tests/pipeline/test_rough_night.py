@@ -8,7 +8,9 @@ import soundfile
 
 import noctule
 from noctule import simulation as sim
+from noctule.alignment import FittedClocks
 from noctule.cage.array import Volume
+from noctule.pipeline import Locator
 from noctule.results import Reason
 from noctule.simulation.flight import Waved
 from noctule.simulation.presets import recorder_array
@@ -105,3 +107,9 @@ def test_an_offset_or_a_burst_of_noise_is_no_call(tmp_path):
     noise[150_000:250_000] *= 10
     soundfile.write(tmp_path / "noise.wav", noise, 192_000)
     assert noctule.locate(tmp_path / "noise.wav", CARD.array).calls == []
+
+
+def test_an_array_past_the_limit_is_refused():
+    array = recorder_array(CAGE.array.volume, [(index % 20, index // 20, 1) for index in range(257)])
+    with pytest.raises(noctule.InputError, match="256 is the limit"):
+        Locator(array, FittedClocks())

@@ -7,6 +7,7 @@ from noctule.blocks import Block, Clocks
 from noctule.cage.air import Air, speed_of_sound
 from noctule.cage.array import Array
 from noctule.cage.clusters import clusters_of
+from noctule.errors import InputError
 from noctule.measures.call import sighting_of
 from noctule.pipeline import echoes
 from noctule.pipeline.ear import Ear
@@ -18,6 +19,7 @@ from noctule.pipeline.station import Station
 from noctule.results import Call, Findings, Reason, Unplaced
 from noctule.tracking.tracker import Sighting, Tracker, placed
 
+MOST_CLUSTERS = 256
 PATIENCE_S = 0.6  # a node that sends nothing while another sends this much is not waited for
 LONGEST_LAG_S = 10.0  # nor is one that lags by more, for which the others' sound would have to be kept
 
@@ -38,6 +40,9 @@ class Locator:
         watch_unplaced: Callable[[Unplaced, Event], None] | None = None,
     ) -> None:
         method, clusters = method or Method(), clusters_of(array)
+        if len(clusters) > MOST_CLUSTERS:
+            cause = f"it has {len(clusters)} boards and single microphones, and {MOST_CLUSTERS} is the limit"
+            raise InputError("the array", cause, "Locate with those nearest to the animals")
         self._clocks, self._tracker = clocks, Tracker()
         self._finder = Finder(array, self._tracker)
         self._stations = {
