@@ -7,6 +7,7 @@ The commands that serve until they are stopped are timed by `benchmarks.live` an
 """
 
 import argparse
+import os
 import shlex
 import shutil
 import subprocess
@@ -39,7 +40,10 @@ JOBS = (
         f"image {ARRAY} --start 0.5 --end {{image_end}} --band 30000 80000",
         f"image({NIGHT}, start_s=0.5, end_s={{image_end}}, band_hz=(3e4, 8e4))",
     ),
-    ("compare calls.csv night/truth/flight.tsv", f"compare({TABLE}, 'night/truth/flight.tsv')"),
+    (
+        "compare calls.csv night/truth/flight.tsv --offset-between -1 1",
+        f"compare({TABLE}, 'night/truth/flight.tsv', offset_between_s=(-1, 1))",
+    ),
     (f"align-video night/truth/led.csv {ARRAY}", f"align_video('night/truth/led.csv', {NIGHT}, 'frames.csv')"),
     ("report calls.csv", f"report({TABLE})"),
     ("export calls.csv --out scratch", f"export({TABLE}, 'scratch')"),
@@ -106,19 +110,28 @@ def commands(seed: int) -> None:
         print(f"| `{command}` | {' | '.join(figures)} |")
 
 
+def forget(folder: Path) -> None:
+    """Take its files out of the system's cache, which a long recording would not fit."""
+    os.sync()
+    for path in folder.glob("*.wav"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def scale(seed: int) -> None:
     cage, hall = sim.PRESETS["cage"], sim.PRESETS["hall"]
     cases = [("one bat", cage, seconds) for seconds in (1, 80, 800)] + [("no bat", replace(cage, callers=()), 200)]
     cases += [("one bat in a hall", sim.with_nodes(hall, nodes), 16) for nodes in (4, 16, 32, 64)]
     with tempfile.TemporaryDirectory() as name:
         print(f"`--help`: {min(noctule('--help', Path(name))[0] for _ in range(3)):.2f} s")
-    print("| `locate` | Nodes | Length s | Time s | Times real time | MB | Placed |")
+    print("| `locate` | Nodes | Length s | From disk: s | times real time | Again: s | times real time | MB | Placed |")
     for label, scene, seconds in cases:
         with tempfile.TemporaryDirectory() as name:
             sim.simulate(Path(name, "night"), scene, seconds=seconds, seed=seed, write_truth=False)
-            took_s, peak_mb, printed = noctule(f"locate {ARRAY}", Path(name))
+            forget(Path(name, "night"))
+            (cold_s, _, _), (took_s, peak_mb, printed) = (noctule(f"locate {ARRAY}", Path(name)) for _ in range(2))
         placed = printed.partition("Placed ")[2].partition(" calls")[0]
-        figures = f"{seconds} | {took_s:.1f} | {seconds / took_s:.1f} | {peak_mb:.0f} | {placed}"
+        figures = f"{seconds} | {cold_s:.1f} | {seconds / cold_s:.1f} | {took_s:.1f} | {seconds / took_s:.1f} | {peak_mb:.0f} | {placed}"
         print(f"| {label} | {len(scene.array.nodes)} | {figures} |", flush=True)
 
 

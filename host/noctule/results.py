@@ -19,7 +19,7 @@ class Reason(StrEnum):
     UNCERTAIN = "the geometry leaves its position open"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Hearing:
     """One node's part in a placed call. For one recorder with scattered microphones, one microphone's part."""
 

@@ -1,6 +1,5 @@
 """A Kalman filter and smoother for a flying animal, whose acceleration wanders."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,7 @@ _DIVISORS = np.array([[20, 8, 6], [8, 3, 2], [6, 2, 1]])
 _EYE = np.eye(3)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Motion:
     """Position and velocity (6), as one call gives them; on a track, acceleration too (9)."""
 
@@ -47,16 +46,12 @@ def update(expected: Motion, seen: Motion) -> Motion:
     return Motion(seen.time_s, expected.mean + gain @ (seen.mean - expected.mean[:6]), (covariance + covariance.T) / 2)
 
 
-def smooth(filtered: Sequence[Motion]) -> list[Motion]:
-    """Let each state know the later calls too (Rauch, Tung and Striebel)."""
-    smoothed = [filtered[-1]]
-    for motion in reversed(filtered[:-1]):
-        later = smoothed[-1]
-        expected = predict(motion, later.time_s)
-        gain = np.linalg.solve(expected.covariance, _transition(later.time_s - motion.time_s) @ motion.covariance).T
-        covariance = motion.covariance + gain @ (later.covariance - expected.covariance) @ gain.T
-        smoothed.append(Motion(motion.time_s, motion.mean + gain @ (later.mean - expected.mean), covariance))
-    return smoothed[::-1]
+def smooth(filtered: Motion, later: Motion) -> Motion:
+    """Let a state know the later calls too, through the next one's smoothed state (Rauch, Tung and Striebel)."""
+    expected = predict(filtered, later.time_s)
+    gain = np.linalg.solve(expected.covariance, _transition(later.time_s - filtered.time_s) @ filtered.covariance).T
+    covariance = filtered.covariance + gain @ (later.covariance - expected.covariance) @ gain.T
+    return Motion(filtered.time_s, filtered.mean + gain @ (later.mean - expected.mean), covariance)
 
 
 def place(seen: Motion, tracked: Motion, time_s: float) -> Motion:

@@ -21,7 +21,7 @@ NEAR_M = 0.4  # two bats seldom fly closer
 USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Sighting:
     """A placed call before any track has had a say. Its `call` has the measures."""
 
@@ -113,7 +113,7 @@ def placed(call: Call, seen: Motion, tracked: Motion) -> Call:
     known = then.covariance[3:, 3:].trace() < 3 * USEFUL_SPEED_SD_M_S**2
     position_m, covariance_m2 = then.mean[:3].copy(), then.covariance[:3, :3].copy()
     return replace(
-        call, position_m=position_m, covariance_m2=covariance_m2, velocity_m_s=then.mean[3:] if known else None
+        call, position_m=position_m, covariance_m2=covariance_m2, velocity_m_s=then.mean[3:].copy() if known else None
     )
 
 
@@ -128,6 +128,9 @@ def smoothed(sightings: Iterable[Sighting]) -> list[Call]:
     while tracks:
         steps = tracks.pop(next(iter(tracks)))
         count += len(steps) > 1
-        for (call, seen, _), state in zip(steps, motion.smooth([step[2] for step in steps]), strict=True):
-            calls.append(placed(replace(call, track=count if len(steps) > 1 else None), seen, state))
+        track, later = count if len(steps) > 1 else None, None
+        while steps:
+            call, seen, state = steps.pop()
+            later = state if later is None else motion.smooth(state, later)
+            calls.append(placed(replace(call, track=track), seen, later))
     return sorted(calls, key=lambda call: call.call_id)
