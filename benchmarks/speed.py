@@ -131,7 +131,8 @@ def scale(seed: int) -> None:
             forget(Path(name, "night"))
             (cold_s, _, _), (took_s, peak_mb, printed) = (noctule(f"locate {ARRAY}", Path(name)) for _ in range(2))
         placed = printed.partition("Placed ")[2].partition(" calls")[0]
-        figures = f"{seconds} | {cold_s:.1f} | {seconds / cold_s:.1f} | {took_s:.1f} | {seconds / took_s:.1f} | {peak_mb:.0f} | {placed}"
+        times = " | ".join(f"{each_s:.1f} | {seconds / each_s:.1f}" for each_s in (cold_s, took_s))
+        figures = f"{seconds} | {times} | {peak_mb:.0f} | {placed}"
         print(f"| {label} | {len(scene.array.nodes)} | {figures} |", flush=True)
 
 

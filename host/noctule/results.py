@@ -1,6 +1,5 @@
 """What the pipeline finds. Times are on the capture's axis and directions in the world frame, unless stated."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -97,15 +96,3 @@ class Findings:
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     settings: dict[str, object] = field(default_factory=dict)  # and versions: all that is needed to repeat the run
-
-    def summary(self) -> str:
-        """One sentence, without its full stop."""
-        heard, tracks = len(self.calls) + len(self.unplaced), {call.track for call in self.calls} - {None}
-        if not heard:
-            return "Heard no calls"
-        text = f"Placed {len(self.calls)} of {heard} calls, on {len(tracks)} track{'s' * (len(tracks) != 1)}"
-        if errors_m := sorted(float(call.covariance_m2.trace()) ** 0.5 for call in self.calls):
-            text += f", with a typical stated error of {1e3 * errors_m[len(errors_m) // 2]:.1f} mm"
-        if reasons := Counter(next(r for r in Reason if each.reason.startswith(r)) for each in self.unplaced):
-            text += "; not placed: " + ", ".join(f"{count} ({reason})" for reason, count in reasons.most_common())
-        return text

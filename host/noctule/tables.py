@@ -4,7 +4,8 @@ import csv
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
@@ -34,10 +35,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], delimiter: str = ",") -> None:
     """Write a table whole or not at all. None and NaN become empty cells, and text stays text in a spreadsheet."""
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+    with _writing(path, header, delimiter) as write:
+        write(rows)
 
 
 def companion(path: Path, part: str) -> Path:
@@ -62,13 +61,30 @@ def call_row(call: Call) -> list[object]:
     ]
 
 
-def write_findings(path: Path, findings: Findings, settings: Mapping[str, object] | None = None) -> None:
-    """Write the placed calls to `path`, and beside it the unplaced calls, each node's part, and the run's record."""
-    write_csv(path, CALL_COLUMNS, map(call_row, findings.calls))
-    hearings = (_hearing_row(call, hearing) for call in findings.calls for hearing in call.hearings)
-    write_csv(companion(path, "hearings.csv"), HEARING_COLUMNS, hearings)
+def write_findings(path: Path, findings: Findings) -> None:
+    """Write the placed calls to `path`, and beside it each node's part, the unplaced calls, and the run's record."""
+    with writing_calls(path) as write:
+        for call in findings.calls:
+            write(call)
+    write_rest(path, findings)
+
+
+@contextmanager
+def writing_calls(path: Path) -> Iterator[Callable[[Call], None]]:
+    """The first half of `write_findings`, a call at a time."""
+    with _writing(path, CALL_COLUMNS) as calls, _writing(companion(path, "hearings.csv"), HEARING_COLUMNS) as hearings:
+
+        def write(call: Call) -> None:
+            calls([call_row(call)])
+            hearings(_hearing_row(call, hearing) for hearing in call.hearings)
+
+        yield write
+
+
+def write_rest(path: Path, findings: Findings) -> None:
+    """The second half."""
     write_csv(companion(path, "unplaced.csv"), [f.name for f in fields(Unplaced)], map(astuple, findings.unplaced))
-    run = {"settings": settings or findings.settings, "notices": [asdict(notice) for notice in findings.notices]}
+    run = {"settings": findings.settings, "notices": [asdict(notice) for notice in findings.notices]}
     with replacing(companion(path, "run.json")) as draft:
         draft.write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
 
@@ -108,6 +124,16 @@ def angles_deg(direction: Floats | None) -> tuple[float, float] | tuple[None, No
         return None, None
     x, y, z = direction.tolist()
     return round(math.degrees(math.atan2(y, x)), 5), round(math.degrees(math.atan2(z, math.hypot(x, y))), 5)
+
+
+@contextmanager
+def _writing(
+    path: Path, header: Sequence[str], delimiter: str = ","
+) -> Iterator[Callable[[Iterable[Iterable[object]]], None]]:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(map(_cell, header))
+        yield lambda rows: writer.writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

@@ -39,3 +39,10 @@ def test_a_lone_call_has_no_track_and_no_velocity():
     first, second, lone = smoothed([sighting(0, (0, 0, 1)), sighting(0.07, (0.2, 0, 1)), sighting(5, (1, 1, 1))])
     assert (first.track, second.track, lone.track) == (1, 1, None)
     assert (second.interval_s, lone.interval_s, lone.velocity_m_s) == (0.07, None, None)
+
+
+def test_a_long_track_is_smoothed_in_pieces_with_no_seam():
+    times_s = np.arange(0, 70, 0.1)
+    calls = smoothed(sighting(time_s, (2 * np.cos(time_s), 2 * np.sin(time_s), 1)) for time_s in times_s)
+    assert [(call.call_id, call.track) for call in calls] == [(index + 1, 1) for index in range(len(times_s))]
+    assert [np.linalg.norm(call.velocity_m_s) for call in calls[5:-5]] == pytest.approx([2] * 690, abs=2e-3)

@@ -1,5 +1,6 @@
 """`noctule locate`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from noctule.commands import _shared
 if TYPE_CHECKING:
     from noctule.cage.array import Array
     from noctule.pipeline.method import Method
+    from noctule.results import Call, Unplaced
 
 
 @click.command()
@@ -27,14 +29,42 @@ def command(
     RECORDING is a capture, a folder with one WAV file for each node, or one multichannel file.
     """
     from noctule.pipeline.offline import locate
-    from noctule.tables import companion, write_findings
+    from noctule.tables import companion, write_rest, writing_calls
 
     _shared.check_output(out, recording, array, time_expansion)
-    with _shared.progress_bar("Locating") as progress:
+    errors_m: list[float] = []
+    tracks: set[int | None] = set()
+    with _shared.progress_bar("Locating") as progress, writing_calls(out) as write:
+
+        def keep(call: "Call") -> None:
+            write(call)
+            errors_m.append(float(call.covariance_m2.trace()) ** 0.5)
+            tracks.add(call.track)
+
         findings = locate(
-            recording, array, method=method, time_expansion=time_expansion, workers=workers, progress=progress
+            recording,
+            array,
+            method=method,
+            time_expansion=time_expansion,
+            workers=workers,
+            each_call=keep,
+            progress=progress,
         )
-    write_findings(out, findings)
+    write_rest(out, findings)
     for notice in findings.notices:
         click.echo(f"{notice.node}: {notice.text}")
-    click.echo(f"{findings.summary()}.\nWrote {out} and {companion(out, 'unplaced.csv')}")
+    click.echo(f"{_summary(errors_m, len(tracks - {None}), findings.unplaced)}.")
+    click.echo(f"Wrote {out} and {companion(out, 'unplaced.csv')}")
+
+
+def _summary(errors_m: list[float], tracks: int, unplaced: list["Unplaced"]) -> str:
+    from noctule.results import Reason
+
+    if not errors_m and not unplaced:
+        return "Heard no calls"
+    text = f"Placed {len(errors_m)} of {len(errors_m) + len(unplaced)} calls, on {tracks} track{'s' * (tracks != 1)}"
+    if errors_m:
+        text += f", with a typical stated error of {1e3 * sorted(errors_m)[len(errors_m) // 2]:.1f} mm"
+    if reasons := Counter(next(reason for reason in Reason if each.reason.startswith(reason)) for each in unplaced):
+        text += "; not placed: " + ", ".join(f"{count} ({reason})" for reason, count in reasons.most_common())
+    return text

@@ -24,8 +24,8 @@ from noctule.pipeline.echoes import Event
 from noctule.pipeline.locator import Locator
 from noctule.pipeline.method import Method
 from noctule.recording import Recording, array_for, open_recording
-from noctule.results import Findings, Notice, Unplaced
-from noctule.tracking.tracker import Sighting, smoothed
+from noctule.results import Call, Findings, Notice, Unplaced
+from noctule.tracking.tracker import Sighting, smooth_in_order
 from noctule.types import Progress, no_progress
 
 BLOCK_S = 0.25
@@ -73,19 +73,24 @@ def locate(
     method: Method | None = None,
     time_expansion: float | None = None,
     workers: int = 1,
+    each_call: Callable[[Call], None] | None = None,
     progress: Progress = no_progress,
 ) -> Findings:
     """Find where each call in a recording was made, and put the calls on tracks.
 
     A capture needs no `array`. More `workers` are processes, so a script that asks for them needs a main guard.
+    With `each_call`, the calls are handed to that in order and not kept, so that memory does not grow.
     """
     job = prepare(recording, array, method, time_expansion, lambda share: progress(ALIGNMENT_SHARE * share))
-    spans, parts = job.spans, []
+    spans = job.spans
+
+    def told(parts: Iterable[Part]) -> Iterator[Part]:
+        for done, part in enumerate(parts, start=1):
+            progress(ALIGNMENT_SHARE + (1 - ALIGNMENT_SHARE) * done / len(spans))
+            yield part
+
     with _mapper(job, min(workers, len(spans))) as each:
-        for part in each(spans):
-            parts.append(part)
-            progress(ALIGNMENT_SHARE + (1 - ALIGNMENT_SHARE) * len(parts) / len(spans))
-    findings = join(job, parts)
+        findings = join(job, told(each(spans)), each_call)
     findings.settings["time_expansion"] = time_expansion
     return findings
 
@@ -130,22 +135,27 @@ def locate_span(job: Job, span: tuple[float, float], watch: Callable[[Sighting, 
     return part
 
 
-def join(job: Job, parts: Iterable[Part]) -> Findings:
+def join(job: Job, parts: Iterable[Part], each_call: Callable[[Call], None] | None = None) -> Findings:
     """Smooth the calls of all the spans, given in order."""
-    whole = Part(notices=list(job.clocks.notices))
+    findings = Findings(notices=list(job.clocks.notices))
     faults: dict[tuple[str, str, int | None], Notice] = {}
-    for part in parts:
-        whole.sightings += part.sightings
-        whole.unplaced += part.unplaced
-        faults |= {(notice.node, notice.kind, notice.channel): notice for notice in part.notices}
-    settings: dict[str, object] = {
+
+    def sightings() -> Iterator[Sighting]:
+        for part in parts:
+            findings.unplaced += sorted(part.unplaced, key=lambda each: each.time_s)
+            faults.update({(notice.node, notice.kind, notice.channel): notice for notice in part.notices})
+            yield from sorted(part.sightings, key=lambda each: each.call.time_s)
+
+    for call in smooth_in_order(sightings()):
+        (each_call or findings.calls.append)(call)
+    findings.notices += faults.values()
+    findings.settings = {
         "recording": str(job.recording.path.resolve()),
         "array_toml": array_to_toml(job.array),
         "method": str(job.method),
         "versions": {name: version(name) for name in ("noctule", "numpy", "scipy")},
     }
-    unplaced = sorted(whole.unplaced, key=lambda each: each.time_s)
-    return Findings(smoothed(whole.sightings), unplaced, whole.notices + list(faults.values()), settings)
+    return findings
 
 
 def _keep_freed_memory() -> None:

@@ -1,8 +1,7 @@
 """Gives each placed call to an animal."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +16,7 @@ FASTEST_M_S = 15.0
 GATE = 30.0  # squared distance in standard errors, of position and velocity together
 SWERVE_M_S2 = 25.0  # beyond the filter's smooth flight: wingbeats, and a dive at prey
 ESTABLISHED_CALLS = 3
+LOOK_AHEAD_S, HELD_S = 3.0, 30.0  # calls that come later than the first of these tell the smoother nothing
 NEAR_M = 0.4  # two bats seldom fly closer
 USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
@@ -118,19 +118,30 @@ def placed(call: Call, seen: Motion, tracked: Motion) -> Call:
 
 
 def smoothed(sightings: Iterable[Sighting]) -> list[Call]:
-    """All the calls of a recording in order, each placed with the help of later ones too. A lone call has no track."""
-    tracker = Tracker()
-    tracks: dict[int | None, list[tuple[Call, Motion, Motion]]] = defaultdict(list)
-    for number, sighting in enumerate(sorted(sightings, key=lambda each: each.call.time_s), start=1):
+    """The calls in order, each placed with the help of later ones too. A lone call has no track."""
+    return list(smooth_in_order(sorted(sightings, key=lambda each: each.call.time_s)))
+
+
+def smooth_in_order(sightings: Iterable[Sighting]) -> Iterator[Call]:
+    """As `smoothed`, for sightings that come in order. It holds only the last half minute of them."""
+    tracker, numbers = Tracker(), dict[int | None, int]()
+    steps: list[tuple[Call, Motion, Motion]] = []
+
+    def before(time_s: float) -> Iterator[Call]:
+        later: dict[int | None, Motion] = {}
+        ripe = []
+        for call, seen, state in reversed(steps):
+            is_alone = call.interval_s is None and call.track not in later
+            later[call.track] = state = motion.smooth(state, later[call.track]) if call.track in later else state
+            if call.time_s < time_s:
+                ripe.append((placed(call, seen, state), is_alone))
+        del steps[: len(ripe)]
+        for call, is_alone in reversed(ripe):
+            yield replace(call, track=None if is_alone else numbers.setdefault(call.track, len(numbers) + 1))
+
+    for number, sighting in enumerate(sightings, start=1):
         call, state = tracker.add(sighting)
-        tracks[call.track].append((replace(call, call_id=number), sighting.seen, state))
-    calls, count = [], 0
-    while tracks:
-        steps = tracks.pop(next(iter(tracks)))
-        count += len(steps) > 1
-        track, later = count if len(steps) > 1 else None, None
-        while steps:
-            call, seen, state = steps.pop()
-            later = state if later is None else motion.smooth(state, later)
-            calls.append(placed(replace(call, track=track), seen, later))
-    return sorted(calls, key=lambda call: call.call_id)
+        steps.append((replace(call, call_id=number), sighting.seen, state))
+        if call.time_s - steps[0][0].time_s > HELD_S:
+            yield from before(call.time_s - LOOK_AHEAD_S)
+    yield from before(math.inf)
