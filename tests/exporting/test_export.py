@@ -34,7 +34,9 @@ def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     night, table = simulate(folder / "night", SCENE), folder / "calls.csv"
     findings = findings_from(night.truth)
-    write_findings(table, findings, {"recording": str(night.folder), "array_toml": array_to_toml(night.array)})
+    write_findings(
+        table, replace(findings, settings={"recording": str(night.folder), "array_toml": array_to_toml(night.array)})
+    )
     export(table, folder / "out", formats=["clips"])
     edit_call(table, findings.calls, 2, rejected=True, track=None)
     edit_call(table, findings.calls, 4, rejected=False, track=9)

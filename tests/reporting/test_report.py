@@ -31,7 +31,9 @@ def page(tmp_path_factory):
     findings.unplaced.append(Unplaced(1.0, "node01", f"{Reason.AMBIGUOUS}: two places 2 m apart", 0.003, 5e4, 20))
     findings.notices.append(Notice("node02", "dead", MARKUP, 3))
     array = replace(TRUTH.array, nodes=(replace(TRUTH.array.nodes[0], name="$a_{$ & b"), *TRUTH.array.nodes[1:]))
-    write_findings(table, findings, {"array_toml": array_to_toml(array), "versions": {"numpy": "9.9"}})
+    write_findings(
+        table, replace(findings, settings={"array_toml": array_to_toml(array), "versions": {"numpy": "9.9"}})
+    )
     edit_call(table, findings.calls, 7, rejected=True, track=None)
     noctule("report", table, "--out", table.with_name("flight.html"), "--title", MARKUP)
     return table.with_name("flight.html")

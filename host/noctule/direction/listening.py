@@ -22,7 +22,8 @@ CONE_SLACK_RAD = math.radians(2.0)  # stated errors are often too kind
 class Listener(Protocol):
     """A cluster whose sound is at hand."""
 
-    cluster: Cluster
+    @property
+    def cluster(self) -> Cluster: ...
 
     def clip(self, start_s: float, end_s: float, microphones: int | None = None) -> Clip | None: ...
 
