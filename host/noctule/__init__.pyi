@@ -31,6 +31,8 @@ from .pipeline.posteriors import direction_posterior as direction_posterior
 from .pipeline.posteriors import position_posterior as position_posterior
 from .pipeline.single_node import bearings as bearings
 from .pipeline.single_node import detect as detect
+from .pipeline.windows import bearing_in as bearing_in
+from .pipeline.windows import position_in as position_in
 from .planning.forecast import plan as plan
 from .planning.template import init as init
 from .playback import replay as replay
@@ -45,5 +47,3 @@ from .simulation import simulate as simulate
 from .surveying.rounds import survey as survey
 from .sync_output import sync_source as sync_source
 from .video.aligning import align_video as align_video
-from .pipeline.windows import bearing_in as bearing_in
-from .pipeline.windows import position_in as position_in

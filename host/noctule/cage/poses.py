@@ -50,7 +50,9 @@ def with_pose(node: Node, rotation: Floats, position_m: Floats) -> Node:
 def updated_text(text: str, array: Array, keys: Sequence[str] = POSE_KEYS) -> str:
     """An array file's text with those keys of each node, and the volume, as `array` has them. Comments stay."""
     document: Any = tomlkit.parse(text)
-    edited: list[tuple[Any, Any, Sequence[str]]] = [(table, array.node(table["name"]), keys) for table in document["nodes"]]
+    edited: list[tuple[Any, Any, Sequence[str]]] = [
+        (table, array.node(table["name"]), keys) for table in document["nodes"]
+    ]
     if "volume" in document:
         edited.append((document["volume"], array.volume, ("min_m", "max_m")))
     for table, values, names in edited:
