@@ -17,7 +17,7 @@ from noctule_protocol.messages import Report
 from noctule_protocol.wire import MAX_TEXT_CHARACTERS
 
 # The node's cost is mostly that of waking, so it wakes as seldom as its hosts allow.
-LIVE_TURN_S = 0.018  # a frame waits half of this on average; a turn's frames still fit one block
+LIVE_TURN_S = 0.036  # a frame waits half of this on average; a turn's frames fill two blocks
 SLOW_TURN_S = 0.075
 KEY_FILE = "node.key"
 
