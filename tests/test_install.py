@@ -22,7 +22,7 @@ def test_a_wheel_built_from_git_works_with_no_compiler(tmp_path):
     install = ("--python", scripts / "python", "install", "--only-binary", ":all:", "--no-compile")
     run(sys.executable, "-m", "pip", *install, *tmp_path.glob("*.whl"), cwd=tmp_path)
     run(scripts / "noctule", "simulate", "--seconds", "1", "--out", "night", cwd=tmp_path)
-    said = run(scripts / "noctule", "locate", "night/recording", "--array", "night/array.toml", cwd=tmp_path)
+    said = run(scripts / "noctule", "locate", "night", "--array", "night/array.toml", cwd=tmp_path)
     assert "on 1 track" in said
     assert "doctor" in run(scripts / "noctule-node", "--help", cwd=tmp_path)
     for name in ("*.elf", "index.html"):
