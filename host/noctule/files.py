@@ -22,4 +22,4 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def refuse_overwriting(out: Path, *inputs: Path) -> None:
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(out, "it is an input, and would be overwritten", "Give --out another name")
+        raise InputError(out, "it is one of the inputs, and would be overwritten", "Give --out another name")

@@ -16,7 +16,7 @@ from noctule.pipeline.finder import Finder
 from noctule.pipeline.health import MicrophoneHealth
 from noctule.pipeline.method import Method
 from noctule.pipeline.station import Station
-from noctule.results import Call, Findings, Reason, Unplaced
+from noctule.results import Findings, Reason, Unplaced
 from noctule.tracking.tracker import Sighting, Tracker, placed
 
 MOST_CLUSTERS = 256
@@ -154,13 +154,6 @@ class Locator:
             elif "poor_fit" in sighting.call.flags and self._tracker.passes_near(sighting):
                 event.reason = Reason.DISAGREE  # an animal that is tracked, heard partly by way of an echo
         return sighting if event.is_placed else None
-
-
-def is_unseparated(found: Call | Unplaced) -> bool:
-    """Whether a result suggests calls that overlap, which imaging may yet tell apart."""
-    if isinstance(found, Call):
-        return "poor_fit" in found.flags
-    return found.reason.startswith((Reason.DISAGREE, Reason.AMBIGUOUS, Reason.FEW))
 
 
 def _unplaced(event: Event) -> Unplaced:

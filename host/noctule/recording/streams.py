@@ -13,6 +13,7 @@ from noctule.blocks import Block
 from noctule.cage.air import AIR_RANGES, Air
 from noctule.cage.array import Array
 from noctule.errors import InputError
+from noctule.files import refuse_overwriting
 from noctule.recording.audio_file import AudioFile
 from noctule.results import Notice
 
@@ -93,8 +94,7 @@ class Recording:
         ]
         if out.is_dir():
             raise InputError(out, "it is a folder", "Give --out the name of a file")
-        if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-            raise InputError(out, "it is one of the inputs, and would be overwritten", "Give --out another name")
+        refuse_overwriting(out, *inputs)
 
     def read(self, stream: Stream, first: int, count: int) -> NDArray[Any]:
         """(count, channels), as a block has them; zeros in gaps and outside the stream."""
