@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import noctule
 from noctule import simulation as sim
 from noctule.cage.air import speed_of_sound
-from noctule.detection.clip import fast_length
+from noctule.dsp.excerpt import fast_length
 
 SCENES = "cage pipistrelle horseshoe harmonics buzz water trio reverberant faults hall other-board other-rate"
 SCENES += " sound-card room"

@@ -11,8 +11,8 @@ import numpy as np
 
 from noctule import simulation
 from noctule.alignment import Aligner, blocks_in_time_order, fit_clocks
-from noctule.blocks import Clocks
 from noctule.recording import open_recording
+from noctule.recording.blocks import Clocks
 
 LIVE_BLOCK_S = 0.02
 NODES = ("node01", "node02", "node03", "node04")

@@ -13,7 +13,7 @@ import psutil
 
 import noctule
 from noctule import simulation
-from noctule.playback import replaying
+from noctule.capture.playback import replaying
 from tests.capture.rig import save_array
 from tests.console.rig import Console
 

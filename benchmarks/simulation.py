@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 import noctule
-from noctule.planning.audibility import Conditions, expected_error_m
 from noctule.simulation import PRESETS, Scene, score
+from noctule.simulation.planning.audibility import Conditions, expected_error_m
 
 SURVEYS = {"exact": (0.0, 0.0), "2 mm, 0.05°": (0.002, 0.05), "5 cm, 4°": (0.05, 4.0)}
 

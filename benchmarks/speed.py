@@ -22,7 +22,7 @@ import psutil
 
 from noctule import simulation as sim
 from noctule.cage.array_file import array_to_toml
-from noctule.playback import replaying
+from noctule.capture.playback import replaying
 
 COMMAND = Path(sys.executable).with_name("noctule")
 NIGHT, TABLE = "'night', 'night/array.toml'", "'calls.csv'"

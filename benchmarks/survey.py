@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import noctule
 from noctule import simulation
-from tests.surveying.poses import errors, taped
+from tests.calibration.survey.poses import errors, taped
 
 SCENES = ("cage", "pipistrelle", "horseshoe", "clicker", "reverberant", "faults", "hall", "speaker")
 

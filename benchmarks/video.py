@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from noctule.calibration.video.led import blinking_traces
+from noctule.calibration.video.timing import frame_times
+from noctule.calibration.video.traces import Trace
 from noctule.types import no_progress
-from noctule.video.led import blinking_traces
-from noctule.video.timing import frame_times
-from noctule.video.traces import Trace
-from tests.video.camera import film, lit_share, sync_s
+from tests.calibration.video.camera import film, lit_share, sync_s
 
 TRIALS = 200
 EXPOSURE_S = 1e-4  # the hard case: no frame is partly lit

@@ -5,8 +5,8 @@ import pytest
 
 from noctule import Call, InputError
 from noctule.edits import edit_call, edits_path, read_edited
-from noctule.results import Findings
-from noctule.tables import read_findings, write_findings
+from noctule.results.findings import Findings
+from noctule.results.tables import read_findings, write_findings
 
 
 def two_bats(late_s=0.0, tracks=(1, 2), first_id=0):

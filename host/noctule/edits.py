@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from noctule.errors import InputError
 from noctule.files import replacing
-from noctule.results import Call, Findings, Unplaced
-from noctule.tables import read_findings
+from noctule.results.findings import Call, Findings, Unplaced
+from noctule.results.tables import read_findings
 
 # A new survey moves an emission time by its own error over the speed of sound. This allows for 0.7 m, and is
 # less than half the interval of the fastest buzz.

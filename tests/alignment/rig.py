@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from scipy.signal import lfilter
 
-from noctule.blocks import Block
+from noctule.recording.blocks import Block
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 from tests.recording.captures import array_of, write_capture, write_stream
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from noctule.alignment import EdgeFinder, find_edges, match_edges
-from noctule.blocks import Block
+from noctule.recording.blocks import Block
 from tests.alignment.rig import Recorder, sync_edges
 
 

@@ -19,8 +19,8 @@ import soundfile
 from noctule import Air, Array, Volume
 from noctule.cage.array_file import array_to_toml
 from noctule.cage.layout import nodes_around
-from noctule.capture import Manifest, read_manifest
-from noctule.playback import Live, replaying
+from noctule.capture.playback import Live, replaying
+from noctule.recording.manifest import Manifest, read_manifest
 
 NOCTULE = [sys.executable, "-m", "noctule"]
 NODE_RATE_HZ = 284_900

@@ -11,14 +11,16 @@ import pytest
 
 import noctule
 from noctule import InputError
-from noctule.capture import Controller, Labels, disk, read_manifest
+from noctule.capture import Controller, disk
+from noctule.recording.manifest import Labels, read_manifest
 from noctule_protocol.messages import Weather
 from tests.capture import rig
 
 SERVICE = """
 import pathlib, sys, time
 from noctule.cage.array_file import load_array
-from noctule.capture import Controller, Labels
+from noctule.capture import Controller
+from noctule.recording.manifest import Labels
 with Controller(load_array(sys.argv[1]), pathlib.Path(sys.argv[2])) as controller:
     controller.start(Labels(animal="B7"))
     time.sleep(300)

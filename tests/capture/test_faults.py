@@ -13,10 +13,11 @@ import pytest
 import soundfile
 
 import noctule
-from noctule.capture import Capture, Labels, recorder, running, segments
+from noctule.capture import Capture, recorder, segments, session
+from noctule.capture.playback import Daemon
 from noctule.network import Aggregator
-from noctule.playback import Daemon
 from noctule.recording import open_recording
+from noctule.recording.manifest import Labels
 from noctule_protocol import keys
 from tests.capture import overrunning_node, rig
 
@@ -105,7 +106,7 @@ def test_a_host_that_stalls_past_its_window_and_its_end_catches_up(tmp_path):
 
 
 def test_nodes_reboot_join_late_and_die_while_the_others_go_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "DEAD_AFTER_S", 0.5)
+    monkeypatch.setattr(session, "DEAD_AFTER_S", 0.5)
     out = tmp_path / "capture"
     with rig.noise_cage(tmp_path, 4) as live:
         live.daemons["node03"].kill()

@@ -15,7 +15,7 @@ import aiohttp
 import psutil
 
 from noctule import simulation
-from noctule.playback import replaying
+from noctule.capture.playback import replaying
 from tests.capture.rig import NOCTULE, until
 
 LOOP_S = 4.0

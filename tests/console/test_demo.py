@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from noctule import verify
-from noctule.tables import read_findings
+from noctule.results.tables import read_findings
 from tests.capture.rig import NOCTULE
 from tests.console.rig import Console
 

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from noctule.capture import read_manifest
+from noctule.recording.manifest import read_manifest
 from noctule.simulation import PRESETS, Faults
 from tests.capture.rig import assert_is_the_noise, noise_cage, save_array, until
 from tests.console.rig import LOOP_S, Console, simulated_cage

@@ -8,8 +8,8 @@ import pytest
 import zmq
 
 from noctule import InputError
+from noctule.capture.playback import replaying
 from noctule.network import Aggregator
-from noctule.playback import replaying
 from noctule_protocol import keys, wire
 from noctule_protocol import messages as m
 from tests.capture import rig

@@ -11,8 +11,8 @@ import noctule
 from noctule import simulation as sim
 from noctule.alignment import FittedClocks
 from noctule.alignment.curve import lone_clock
-from noctule.blocks import Block
 from noctule.pipeline import Locator
+from noctule.recording.blocks import Block
 
 
 def din(random, frames, channels):

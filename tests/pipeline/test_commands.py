@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from noctule import simulation as sim
-from noctule.tables import read_findings, write_csv
+from noctule.results.tables import read_findings, write_csv
 from tests.pipeline.scenes import made, scored
 from tests.simulation.terminal import noctule
 

@@ -7,7 +7,7 @@ import pytest
 
 from noctule import simulation as sim
 from noctule.pipeline import Locator
-from noctule.results import Findings
+from noctule.results.findings import Findings
 from tests.pipeline.scenes import CAGE
 
 SCENE = replace(CAGE, seconds=3.0, seed=11)

@@ -11,7 +11,7 @@ from noctule import simulation as sim
 from noctule.alignment import FittedClocks
 from noctule.cage.array import Volume
 from noctule.pipeline import Locator
-from noctule.results import Reason
+from noctule.results.findings import Reason
 from noctule.simulation.flight import Waved
 from noctule.simulation.presets import recorder_array
 from tests.pipeline.scenes import CAGE, made, scored

@@ -10,11 +10,11 @@ import pytest
 from noctule_node import doctor
 from noctule_node.config import Config
 from noctule_node.pru import pins
+from tests.capture.serial_ports.sensor import MDA, fake_sensor
 from tests.pru.bench import codes
 from tests.pru.emulator.board import EmulatedBoard
 from tests.pru.emulator.converter import Converter
 from tests.pru.node import NODE, daemon
-from tests.serial_ports.sensor import MDA, fake_sensor
 
 RATE_HZ = 8000  # a second of it is quick to emulate
 

@@ -8,7 +8,7 @@ import soundfile
 from noctule.cage.air import Air
 from noctule.cage.array import Array, Node
 from noctule.cage.array_file import array_to_toml
-from noctule.capture.manifest import Gap, Manifest, Segment, StreamRecord, write_manifest
+from noctule.recording.manifest import Gap, Manifest, Segment, StreamRecord, write_manifest
 
 DUSK = datetime(2026, 6, 1, 21, tzinfo=UTC)
 

@@ -9,8 +9,8 @@ import soundfile
 
 from noctule import Air, InputError
 from noctule.cage.microphone_table import parse_table
-from noctule.capture.manifest import WeatherRecord
 from noctule.recording import array_for, open_recording
+from noctule.recording.manifest import WeatherRecord
 from tests.recording.captures import DUSK, array_of, write_capture, write_stream
 
 SAMPLES = np.random.default_rng(0).integers(-30000, 30000, (1001, 4)).astype(np.int16)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from noctule.results import Call, Findings, Hearing
+from noctule.results.findings import Call, Findings, Hearing
 
 
 def findings_from(truth, sd_m=0.001):

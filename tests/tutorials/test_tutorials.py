@@ -14,8 +14,8 @@ import click
 import numpy as np
 
 from noctule.commands import main
+from noctule.results.tables import read_findings
 from noctule.simulation import PRESETS, score, truth_of
-from noctule.tables import read_findings
 
 DOCS = Path(__file__).parents[2] / "docs"
 

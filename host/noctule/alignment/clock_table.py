@@ -6,7 +6,7 @@ from pathlib import Path
 from noctule.alignment.offline import FittedClocks, fit_clocks
 from noctule.cage.array import Array
 from noctule.recording import Recording, array_for, open_recording
-from noctule.tables import write_csv
+from noctule.results.tables import write_csv
 from noctule.types import Progress, no_progress
 
 ROW_S = 0.1  # a straight line between rows is then good to a nanosecond

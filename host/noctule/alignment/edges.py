@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.blocks import Block
+from noctule.recording.blocks import Block
 from noctule.types import Floats, Integers
 
 SETTLING_S = 42e-6  # an ultrasonic anti-alias filter has stopped ringing this long after a step

@@ -9,7 +9,7 @@ from noctule.alignment.follower import EdgeList, Follower
 from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.recording import Stream
-from noctule.results import Notice
+from noctule.results.findings import Notice
 from noctule.types import Floats
 from noctule_protocol.sync import MAX_INTERVAL_S
 

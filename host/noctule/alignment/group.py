@@ -15,7 +15,7 @@ from noctule.alignment.faults import (
 )
 from noctule.alignment.follower import EdgeList, Follower
 from noctule.recording import Stream
-from noctule.results import Notice
+from noctule.results.findings import Notice
 from noctule.types import Floats
 
 MIN_OVERLAP_S = 0.25  # by the host's clock, which is good to some tens of milliseconds

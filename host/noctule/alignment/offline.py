@@ -12,7 +12,7 @@ from noctule.alignment.matching import MIN_PAIRS
 from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.recording import Recording, Stream
-from noctule.results import Notice
+from noctule.results.findings import Notice
 from noctule.types import Progress, no_progress
 
 READ_SAMPLES = 750_000  # at a time: fewer cost more calls, and more cost page faults

@@ -13,9 +13,9 @@ from noctule.alignment.edges import EdgeFinder
 from noctule.alignment.faults import QUIET_S, require_sync_channels, signal_notices, upside_down
 from noctule.alignment.follower import SEARCH_EDGES, EdgeList, Follower
 from noctule.alignment.matching import match_edges
-from noctule.blocks import Block, Clock
 from noctule.cage.array import Array
-from noctule.results import Notice
+from noctule.recording.blocks import Block, Clock
+from noctule.results.findings import Notice
 from noctule.types import Floats
 
 MEMORY_S = 120.0  # twice a node's backlog, so that a stream which catches up still finds its edges

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from noctule.blocks import Block, Clocks
 from noctule.recording import Recording
+from noctule.recording.blocks import Block, Clocks
 
 
 def blocks_in_time_order(

@@ -1,6 +1,6 @@
-"""Captures: writing them, checking them, and deciding when they begin and end."""
+"""Captures: writing them, checking them, replaying them, and deciding when they begin and end."""
 
-import lazy_loader
+from noctule.capture.controller import Controller, ControllerStatus
+from noctule.capture.session import Capture, CaptureStatus
 
-# Lazy, so that a reader of manifests does not load the network code.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Capture", "CaptureStatus", "Controller", "ControllerStatus"]

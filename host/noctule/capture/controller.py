@@ -12,12 +12,12 @@ from typing import Self
 
 from noctule.cage.array import Array
 from noctule.capture import disk
-from noctule.capture.manifest import MANIFEST_NAME, Labels, Mode, read_manifest
 from noctule.capture.recorder import FolderLock, Recorder
-from noctule.capture.running import DEFAULT_BACKLOG_S, Capture, CaptureStatus
+from noctule.capture.session import DEFAULT_BACKLOG_S, Capture, CaptureStatus
 from noctule.errors import InputError
 from noctule.network.aggregator import Aggregator
 from noctule.network.link import LinkStatus
+from noctule.recording.manifest import MANIFEST_NAME, Labels, Mode, read_manifest
 from noctule_node.source import WeatherSource
 from noctule_protocol.messages import Weather
 

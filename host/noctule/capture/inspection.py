@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from noctule.capture.manifest import Manifest, Segment, StreamRecord, read_manifest
 from noctule.capture.segments import format_chunk, sample_bytes
+from noctule.recording.manifest import Manifest, Segment, StreamRecord, read_manifest
 from noctule.types import Progress, no_progress
 
 

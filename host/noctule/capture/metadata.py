@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from guano import GuanoFile
 
-from noctule.capture.manifest import FORMAT_VERSION, Manifest, StreamRecord
+from noctule.recording.manifest import FORMAT_VERSION, Manifest, StreamRecord
 
 
 def guano_for(manifest: Manifest, stream: StreamRecord, first: int, file_name: str) -> bytes:

@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from noctule.blocks import Block
-from noctule.capture.manifest import MANIFEST_NAME, Ending, Gap, Manifest, StreamRecord, write_manifest
 from noctule.capture.metadata import guano_for
 from noctule.capture.segments import PIECE_BYTES, SegmentWriter, flush_to_disk, wav_header
 from noctule.errors import InputError
-from noctule.network.stretch import Stretch
+from noctule.network.cursor import Stretch
+from noctule.recording.blocks import Block
+from noctule.recording.manifest import MANIFEST_NAME, Ending, Gap, Manifest, StreamRecord, write_manifest
 
 # A short gap is filled with zeros, so that a node that drops a block now and then still gives one file.
 MAX_FILLED_GAP_S = 10.0

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from noctule.capture.manifest import Segment
 from noctule.files import replacing
+from noctule.recording.manifest import Segment
 from noctule_protocol.messages import SAMPLE_BYTES, Layout
 
 MAX_DATA_BYTES = 2_000_000_000  # with its header below 2 GiB, where readers with signed sizes fail

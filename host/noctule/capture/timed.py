@@ -8,10 +8,10 @@ from pathlib import Path
 from noctule.cage.array import Array
 from noctule.cage.array_file import load_array
 from noctule.capture import disk
-from noctule.capture.manifest import Labels
-from noctule.capture.running import Capture, CaptureStatus, refuse_if_taken
+from noctule.capture.session import Capture, CaptureStatus, refuse_if_taken
 from noctule.errors import InputError
 from noctule.network.aggregator import Aggregator
+from noctule.recording.manifest import Labels
 from noctule.types import Progress, no_progress
 from noctule_node.source import WeatherSource
 

@@ -32,7 +32,7 @@ def label_options(function: Callable[..., None]) -> Callable[..., None]:
 def _label(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
     if text is None:
         return None
-    from noctule.capture.manifest import MAX_LABEL_CHARACTERS
+    from noctule.recording.manifest import MAX_LABEL_CHARACTERS
 
     if len(text) > MAX_LABEL_CHARACTERS:
         raise click.BadParameter(f"a label has at most {MAX_LABEL_CHARACTERS} characters.")

@@ -82,7 +82,7 @@ def method_options(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--gcc-phat", is_flag=True, help="Time calls by the phase transform, not by the matched filter.")
     @wraps(function)
     def with_method(template: Path | None, gcc_phat: bool, **others: Any) -> None:
-        from noctule.pipeline.method import Method
+        from noctule.detection.method import Method
 
         function(method=Method(template, gcc_phat), **others)
 

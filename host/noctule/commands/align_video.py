@@ -33,8 +33,8 @@ def command(
     """
     import numpy as np
 
-    from noctule.tables import companion
-    from noctule.video.aligning import align_video
+    from noctule.calibration.video.aligning import align_video
+    from noctule.results.tables import companion
 
     with progress_bar("Aligning") as progress:
         times = align_video(

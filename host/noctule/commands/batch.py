@@ -9,7 +9,7 @@ import click
 from noctule.commands import _shared
 
 if TYPE_CHECKING:
-    from noctule.pipeline.method import Method
+    from noctule.detection.method import Method
 
 
 @click.command()
@@ -40,8 +40,8 @@ def command(
     Run it again to go on after an interruption, or after a change: only what is affected is redone. A bad capture
     is reported, and the others are still located.
     """
-    from noctule.season.batch import batch
-    from noctule.season.entries import Overrides
+    from noctule.pipeline.season.batch import batch
+    from noctule.pipeline.season.entries import Overrides
 
     with _shared.progress_bar("Locating") as progress:
         season = batch(

@@ -10,7 +10,7 @@ from noctule.commands import _shared
 
 if TYPE_CHECKING:
     from noctule.cage.array import Array
-    from noctule.pipeline.method import Method
+    from noctule.detection.method import Method
 
 
 @click.command()
@@ -25,7 +25,7 @@ def command(recording: Path, array: "Array", out: Path, method: "Method", time_e
     One node is enough, and no sync signal is needed. Times are in each node's own file.
     """
     from noctule.pipeline.single_node import bearings
-    from noctule.tables import write_bearings
+    from noctule.results.tables import write_bearings
 
     _shared.check_output(out, recording, array, time_expansion)
     with _shared.progress_bar("Taking bearings") as progress:

@@ -36,7 +36,7 @@ def command(
     between the two are found from the paths themselves.
     """
     from noctule.cage.poses import turn_deg
-    from noctule.mocap.comparison import compare
+    from noctule.calibration.mocap.comparison import compare
 
     with progress_bar("Comparing") as progress:
         found = compare(

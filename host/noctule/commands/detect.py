@@ -8,7 +8,7 @@ import click
 from noctule.commands import _shared
 
 if TYPE_CHECKING:
-    from noctule.pipeline.method import Method
+    from noctule.detection.method import Method
 
 COLUMNS = ("node", "time_s", "duration_s", "peak_frequency_hz", "snr_db")
 
@@ -33,7 +33,7 @@ def command(
     It needs no array file, so it also serves the files of an ordinary bat detector.
     """
     from noctule.pipeline.single_node import detect
-    from noctule.tables import write_csv
+    from noctule.results.tables import write_csv
 
     _shared.check_output(out, recording, None, time_expansion)
     with _shared.progress_bar("Detecting") as progress:

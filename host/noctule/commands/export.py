@@ -27,7 +27,7 @@ def command(**options: Any) -> None:
     SOURCE is a table from `noctule locate`, or a recording. Out come one aligned multichannel WAV file, a Raven
     selection table and Audacity labels for it, and a clip of each call with GUANO metadata.
     """
-    from noctule.exporting.folder import export
+    from noctule.results.export.folder import export
 
     with progress_bar("Exporting") as progress:
         paths = export(**options, progress=progress)

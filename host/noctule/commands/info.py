@@ -10,7 +10,7 @@ from noctule.commands._shared import PATH, time_expansion_option
 from noctule.printing import printable
 
 if TYPE_CHECKING:
-    from noctule.capture.manifest import Manifest
+    from noctule.recording.manifest import Manifest
 
 MAX_LISTED = 10  # gaps of a stream; --json has them all
 
@@ -22,7 +22,7 @@ MAX_LISTED = 10  # gaps of a stream; --json has them all
 def command(capture: Path, as_json: bool, time_expansion: float | None) -> None:
     """Describe a capture: when, labels, air, streams and gaps. For bare audio files, their sizes and rates."""
     from noctule.capture.inspection import info
-    from noctule.capture.manifest import is_capture
+    from noctule.recording.manifest import is_capture
 
     if as_json:
         click.echo(info(capture).model_dump_json(indent=1))
@@ -35,7 +35,7 @@ def _of_capture(manifest: "Manifest", folder: Path) -> Iterator[str]:
     from noctule.cage.air import speed_of_sound
     from noctule.cage.array_file import parse_array
     from noctule.capture.inspection import shortcomings
-    from noctule.capture.manifest import MANIFEST_NAME
+    from noctule.recording.manifest import MANIFEST_NAME
 
     air = parse_array(manifest.array_toml, folder / MANIFEST_NAME).air
     yield f"Start      {manifest.start_utc.isoformat(' ', 'milliseconds')}"

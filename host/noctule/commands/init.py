@@ -36,7 +36,7 @@ def command(
     full_scale: float | None,
 ) -> None:
     """Write a commented array file, with nodes placed around a cage."""
-    from noctule.planning.template import init
+    from noctule.simulation.planning.template import init
 
     if nodes and microphones:
         raise InputError("--microphones", "it is for one recorder, and --nodes for several", "Leave one of them out")

@@ -10,8 +10,8 @@ from noctule.commands import _shared
 
 if TYPE_CHECKING:
     from noctule.cage.array import Array
-    from noctule.pipeline.method import Method
-    from noctule.results import Call, Unplaced
+    from noctule.detection.method import Method
+    from noctule.results.findings import Call, Unplaced
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(
     RECORDING is a capture, a folder with one WAV file for each node, or one multichannel file.
     """
     from noctule.pipeline.offline import locate
-    from noctule.tables import companion, write_rest, writing_calls
+    from noctule.results.tables import companion, write_rest, writing_calls
 
     _shared.check_output(out, recording, array, time_expansion)
     errors_m: list[float] = []
@@ -58,7 +58,7 @@ def command(
 
 
 def _summary(errors_m: list[float], tracks: int, unplaced: list["Unplaced"]) -> str:
-    from noctule.results import Reason
+    from noctule.results.findings import Reason
 
     if not errors_m and not unplaced:
         return "Heard no calls"

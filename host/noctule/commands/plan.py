@@ -28,9 +28,9 @@ def command(array: "Array", out: Path, call: str, level: float, noise: float, ra
     """Map the expected error and the share of calls heard, and warn of an ambiguous layout."""
     import numpy as np
 
-    from noctule.planning.audibility import Conditions
-    from noctule.planning.forecast import plan
     from noctule.simulation import voices
+    from noctule.simulation.planning.audibility import Conditions
+    from noctule.simulation.planning.forecast import plan
 
     with progress_bar("Planning") as progress:
         result = plan(array, out, Conditions(getattr(voices, call.upper()), level, noise, rate), progress=progress)

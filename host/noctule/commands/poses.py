@@ -38,7 +38,7 @@ def command(
     EXPORT is a Qualisys TSV file with a rigid body for each node. A body has its node's name and its board's frame:
     x out of the face, y left, z up. The new array file is in the motion capture's frame.
     """
-    from noctule.mocap.node_poses import poses
+    from noctule.calibration.mocap.node_poses import poses
 
     if not all("=" in pair for pair in body):
         raise InputError("--body", "it has no equals sign", "Write NODE=BODY")

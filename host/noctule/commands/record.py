@@ -23,9 +23,9 @@ def command(array: Path, seconds: float | None, out: Path | None, weather: str |
     are away join when they can.
     """
     from noctule.capture.controller import new_folder
-    from noctule.capture.manifest import Labels
     from noctule.capture.timed import record
-    from noctule.sensors import open_weather
+    from noctule.capture.weather_sensor import open_weather
+    from noctule.recording.manifest import Labels
 
     interrupt_on_signals()
     with ExitStack() as stack:

@@ -11,7 +11,7 @@ from noctule.errors import InputError
 
 if TYPE_CHECKING:
     from noctule.cage.array import Array
-    from noctule.playback import Live
+    from noctule.capture.playback import Live
 
 
 @click.command()
@@ -36,7 +36,7 @@ def command(
     Each node is a real daemon on loopback, with throw-away keys, that plays in real time from its first frame. At the
     end all begin again, each with a new stream. The array file appears when all are up.
     """
-    from noctule.playback import replay
+    from noctule.capture.playback import replay
 
     def announce(live: "Live") -> None:
         click.echo(f"Serving {live.period_s:.1f} s from {len(live.daemons)} nodes, as {out}. Ctrl-C stops.")

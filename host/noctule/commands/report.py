@@ -17,7 +17,7 @@ def command(**options: Any) -> None:
 
     SOURCE is a table from `noctule locate`, or a capture that holds one. Each figure also comes as PNG, SVG and PDF.
     """
-    from noctule.reporting.page import report
+    from noctule.results.report.page import report
 
     with progress_bar("Drawing") as progress:
         page, *figures = report(**options, progress=progress)

@@ -5,7 +5,7 @@ import json
 import click
 
 from noctule.commands._service import client_options
-from noctule.console.wording import status_lines
+from noctule.console.status_text import status_lines
 
 
 @click.command()

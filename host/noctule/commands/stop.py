@@ -3,7 +3,7 @@
 import click
 
 from noctule.commands._service import client_options
-from noctule.console.wording import capture_line
+from noctule.console.status_text import capture_line
 
 
 @click.command()

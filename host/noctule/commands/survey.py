@@ -9,7 +9,7 @@ from noctule.commands import _shared
 
 if TYPE_CHECKING:
     from noctule.cage.array import Array
-    from noctule.pipeline.method import Method
+    from noctule.detection.method import Method
 
 NOTABLE_SIGMAS = 3.0
 
@@ -26,7 +26,7 @@ def command(recording: Path, array: "Array", out: Path, method: "Method", time_e
     RECORDING has some seconds of a flying bat, or of a clicker waved through the whole volume. The poses in --array
     may be a tape measure's: 10 cm and 10 degrees off.
     """
-    from noctule.surveying.rounds import survey
+    from noctule.calibration.survey.rounds import survey
 
     given = click.get_current_context().params
     options = {"band_hz": array.band_hz, "speed_of_sound": given["speed_of_sound"], "volume": array.volume}

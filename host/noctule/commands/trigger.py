@@ -4,7 +4,7 @@ import click
 
 from noctule.commands._captures import label_options
 from noctule.commands._service import SECONDS, client_options
-from noctule.console.wording import capture_line
+from noctule.console.status_text import capture_line
 
 
 @click.command()

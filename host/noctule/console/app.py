@@ -11,11 +11,11 @@ from noctule.console.bodies import answer
 from noctule.console.guard import Guard, add_headers, refusal
 from noctule.console.live_routes import live_routes
 from noctule.console.review_routes import review_routes
+from noctule.console.service.feed import as_json
+from noctule.console.service.live import LiveService
+from noctule.console.service.service import Service
 from noctule.console.sockets import SOCKETS, close_sockets, relay
 from noctule.errors import InputError
-from noctule.service.feed import as_json
-from noctule.service.live import LiveService
-from noctule.service.service import Service
 
 PAGE = Path(__file__).with_name("page")
 MOST_BODY_BYTES = 256_000

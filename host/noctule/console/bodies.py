@@ -5,8 +5,8 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
-from noctule.capture.manifest import Labels
-from noctule.service.feed import as_json
+from noctule.console.service.feed import as_json
+from noctule.recording.manifest import Labels
 
 
 class Body(BaseModel):

@@ -8,17 +8,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from noctule import simulation
-from noctule.capture import Capture, Labels
-from noctule.capture.running import refuse_if_taken
+from noctule.capture import Capture
+from noctule.capture.playback import replaying
+from noctule.capture.session import refuse_if_taken
 from noctule.console.address import DEFAULT_HOST
-from noctule.console.running import Say, close, totals_line
 from noctule.console.server import Ending, listening, serving
-from noctule.console.wording import call_line, capture_line
+from noctule.console.service.library import TABLE_NAME, Subject
+from noctule.console.service.live import LiveService, Settings
+from noctule.console.serving import Say, close, totals_line
+from noctule.console.status_text import call_line, capture_line
 from noctule.errors import InputError
-from noctule.playback import replaying
 from noctule.printing import say_aloud
-from noctule.service.library import TABLE_NAME, Subject
-from noctule.service.live import LiveService, Settings
+from noctule.recording.manifest import Labels
 
 LOOP_S = 6.0  # of sound, which the daemons play round and round
 BACKLOG_S = 15.0  # a node's usual 60 s would take 0.8 GB for the four

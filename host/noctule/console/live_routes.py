@@ -2,12 +2,12 @@
 
 from aiohttp import web
 
-from noctule.capture.manifest import Labels
 from noctule.console.bodies import Listening, Start, Switch, Trigger, answer, body
+from noctule.console.service.array_view import scenery
+from noctule.console.service.live import LiveService
+from noctule.console.service.monitor import Tuning
 from noctule.console.sockets import relay
-from noctule.service.live import LiveService
-from noctule.service.monitor import Tuning
-from noctule.service.scenery import scenery
+from noctule.recording.manifest import Labels
 
 
 def live_routes(service: LiveService) -> web.RouteTableDef:

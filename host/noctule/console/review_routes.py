@@ -6,10 +6,10 @@ from typing import Any
 from aiohttp import web
 
 from noctule.console.bodies import Correction, answer, body
+from noctule.console.service import review
+from noctule.console.service.library import Subject
+from noctule.console.service.service import Service
 from noctule.errors import InputError
-from noctule.service import review
-from noctule.service.library import Subject
-from noctule.service.service import Service
 
 CAPTURE = "/api/captures/{name:[^/]+}"
 CALL = CAPTURE + r"/calls/{call_id:\d{1,12}}"

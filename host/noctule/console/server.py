@@ -26,8 +26,8 @@ from yarl import URL
 from noctule.console.address import DEFAULT_PORT
 from noctule.console.app import application
 from noctule.console.guard import LOOPBACK_NAMES, Guard
+from noctule.console.service.service import Service
 from noctule.errors import InputError
-from noctule.service.service import Service
 
 TOKEN_FORM = re.compile(r"[\w.~-]{12,200}", re.ASCII)
 

@@ -6,7 +6,7 @@ from socket import SO_SNDBUF, SOL_SOCKET
 
 from aiohttp import web
 
-from noctule.service.feed import Feed
+from noctule.console.service.feed import Feed
 
 MOST_SOCKETS = 64  # a page takes two
 UNSENT_BYTES = 1 << 16  # left to itself, the kernel would hold minutes of stale positions

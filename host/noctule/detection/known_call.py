@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from noctule.detection.clip import Clip, fast_length
+from noctule.detection.detections import Detection
 from noctule.detection.detector import Detector
-from noctule.detection.matched import find_peaks, margin_s
-from noctule.detection.outlines import Outline
-from noctule.detection.patches import Patch
-from noctule.detection.sounds import Sound
-from noctule.detection.spectrogram import Scale
-from noctule.detection.template import Template
+from noctule.detection.regions import Region
+from noctule.detection.ridges import Ridge
+from noctule.dsp.excerpt import Excerpt, fast_length
+from noctule.dsp.matched_filter import find_peaks, margin_s
+from noctule.dsp.stft import Stft
+from noctule.dsp.template import Template
 from noctule.types import Floats
 
 LEAST_CLARITY = 25.0  # a night holds some 10^10 cells of noise
@@ -19,53 +19,53 @@ RIDGE_BINS = 2  # a call may differ from the example by so much
 
 
 class KnownCallDetector(Detector):
-    def __init__(self, scale: Scale, first: int, template: Template) -> None:
-        super().__init__(scale, first)
+    def __init__(self, stft: Stft, first: int, template: Template) -> None:
+        super().__init__(stft, first)
         self.template = template
-        self._margin = math.ceil(margin_s(template) * scale.rate_hz) + 4 * scale.hop
+        self._margin = math.ceil(margin_s(template) * stft.rate_hz) + 4 * stft.hop
         self._samples: Floats = np.zeros(self._margin, np.float32)
         self._searched = first  # `_samples` begins a margin before this frame
-        self._cells = _course(template, scale)
+        self._cells = _course(template, stft)
 
     @property
     def judged(self) -> int:
         return self._searched - self._margin
 
-    def feed(self, samples: Floats, last: bool = False) -> list[Sound]:
+    def feed(self, samples: Floats, last: bool = False) -> list[Detection]:
         super().feed(samples, last)  # for the noise floor
         self._samples = np.concatenate([self._samples, samples, np.zeros(self._margin * last, np.float32)])
-        count, rate_hz = len(self._samples) - 2 * self._margin, self.scale.rate_hz
+        count, rate_hz = len(self._samples) - 2 * self._margin, self.stft.rate_hz
         if count <= 0 or not self._begun:
             return []
         padded = np.pad(self._samples, (0, fast_length(len(self._samples)) - len(self._samples)))
-        clip = Clip(padded[None], -self._margin / rate_hz, rate_hz, self.scale, self.noise.power)
+        excerpt = Excerpt(padded[None], -self._margin / rate_hz, rate_hz, self.stft, self.noise.power)
         frames: list[float] = []
-        for peak in find_peaks(clip, self.template, count, (0.0, count / rate_hz)):
+        for peak in find_peaks(excerpt, self.template, count, (0.0, count / rate_hz)):
             frame = (peak.time_s - peak.stretch * self.template.coupling_s) * rate_hz
             if peak.clarity > LEAST_CLARITY and all(abs(frame - f) > self.template.half_s * rate_hz for f in frames):
                 frames.append(min(max(frame, 0), count))
-        found = [self._sound_at(frame + self._margin) for frame in sorted(frames)]
+        found = [self._detection_at(frame + self._margin) for frame in sorted(frames)]
         self._samples, self._searched = self._samples[count:], self._searched + count
         return found
 
-    def _sound_at(self, middle: float) -> Sound:
-        cells, hop = self._cells, self.scale.hop
+    def _detection_at(self, middle: float) -> Detection:
+        cells, hop = self._cells, self.stft.hop
         first = round(middle - (len(cells) + 1) / 2 * hop)
-        power = self.scale.power(self._samples[first : first + (len(cells) + 1) * hop])
+        power = self.stft.power(self._samples[first : first + (len(cells) + 1) * hop])
         # Cells off the example's course count for next to nothing.
         ratio = power / self.noise.power * np.where(cells, 1, np.float32(1e-9))
         ratio[~cells.any(axis=1)] = 0
-        patch = Patch(0, 0, ratio * cells, float(ratio.sum()) + 1e-9, float(ratio.sum()))
-        return Sound(self.scale, self._searched - self._margin + first, Outline(patch, [], []), power)
+        region = Region(0, 0, ratio * cells, float(ratio.sum()) + 1e-9, float(ratio.sum()))
+        return Detection(self.stft, self._searched - self._margin + first, Ridge(region, [], []), power)
 
 
-def _course(template: Template, scale: Scale) -> Floats:
+def _course(template: Template, stft: Stft) -> Floats:
     """(rows, bins): the cells through which the call passes, with the template's time zero in the middle."""
     used = template.weight > 0.1 * template.weight.max()
-    half = math.ceil((np.abs(template.delay_s[used]).max() if template.is_sweep else template.half_s) / scale.hop_s)
-    bins = np.rint(template.frequency_hz[used] / scale.bin_hz).astype(int) - scale.bins.start
-    rows = half + np.rint(template.delay_s[used] / scale.hop_s).astype(int) if template.is_sweep else slice(None)
-    cells = np.zeros((2 * half + 1, len(scale.frequency_hz)), bool)
+    half = math.ceil((np.abs(template.delay_s[used]).max() if template.is_sweep else template.half_s) / stft.hop_s)
+    bins = np.rint(template.frequency_hz[used] / stft.bin_hz).astype(int) - stft.bins.start
+    rows = half + np.rint(template.delay_s[used] / stft.hop_s).astype(int) if template.is_sweep else slice(None)
+    cells = np.zeros((2 * half + 1, len(stft.frequency_hz)), bool)
     for shift in range(-RIDGE_BINS, RIDGE_BINS + 1):
         cells[rows, np.clip(bins + shift, 0, cells.shape[1] - 1)] = True
     return cells

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from noctule.cage.clusters import Cluster
-from noctule.detection.clip import Clip, phasor
-from noctule.detection.matched import GREATEST_STRETCH, Peak
-from noctule.detection.template import Template
 from noctule.direction import grid
-from noctule.results import Bearing
+from noctule.dsp.excerpt import Excerpt, phasor
+from noctule.dsp.matched_filter import GREATEST_STRETCH, Peak
+from noctule.dsp.template import Template
+from noctule.results.findings import Bearing
 from noctule.types import Complexes, Floats
 
 TAU = 2 * np.pi
@@ -108,14 +108,14 @@ class Arrival:
 
 
 def reach_s(cluster: Cluster, template: Template, speed_m_s: float) -> float:
-    """How far a clip must reach on either side of a peak."""
+    """How far an excerpt must reach on either side of a peak."""
     return template.half_s + 2 * cluster.radius_m / speed_m_s + GREATEST_STRETCH * abs(template.coupling_s)
 
 
-def spectra_at(clip: Clip, cluster: Cluster, template: Template, peak: Peak) -> tuple[Floats, Complexes]:
+def spectra_at(excerpt: Excerpt, cluster: Cluster, template: Template, peak: Peak) -> tuple[Floats, Complexes]:
     """The frequencies, and the microphones' spectra with the peak at time zero."""
-    frequency_hz, spectra = clip.spectrum(*template.band_hz)
-    late_s = peak.time_s - clip.start_s
+    frequency_hz, spectra = excerpt.spectrum(*template.band_hz)
+    late_s = peak.time_s - excerpt.start_s
     if cluster.node.microphone_delays_s:
         spectra *= phasor(TAU * (cluster.delays_s - cluster.delays_s[0])[:, None] * frequency_hz)
     if len(spectra) > 1:
@@ -132,13 +132,13 @@ def through_filter(frequency_hz: Floats, spectra: Complexes, template: Template,
 
 
 def measure_arrival(
-    clip: Clip, cluster: Cluster, template: Template, peak: Peak, cone: grid.Cone | None, speed_m_s: float
+    excerpt: Excerpt, cluster: Cluster, template: Template, peak: Peak, cone: grid.Cone | None, speed_m_s: float
 ) -> Arrival:
     """Measure the call that the cluster's first microphone heard at `peak`, from within `cone`.
 
     A cone with no width is a direction that is known to within a lobe.
     """
-    frequency_hz, spectra = spectra_at(clip, cluster, template, peak)
+    frequency_hz, spectra = spectra_at(excerpt, cluster, template, peak)
     lobe, paths_m, rival = None, np.zeros(1), 0.0
     if cone is not None and cluster.gives_direction:
         lobe, paths_m = cone.axis, cone.paths_m(cluster)
@@ -181,7 +181,9 @@ def measure_arrival(
     paths_m = paths_m - np.angle(each) * metres
     paths_sd_m = np.sqrt(noise / (np.abs(each) ** 2 + 1e-30) * metres**2 + (MISMATCH_SD_S * speed_m_s) ** 2)
     to_centre_s = float(paths_m.mean()) / speed_m_s - cluster.delays_s[0]
-    full_scale = np.sqrt(clip.noise_at(band_hz) * clip.samples.shape[1]) / clip.rate_hz / (sums.sum(axis=1) + 1e-12)
+    full_scale = (
+        np.sqrt(excerpt.noise_at(band_hz) * excerpt.samples.shape[1]) / excerpt.rate_hz / (sums.sum(axis=1) + 1e-12)
+    )
     return Arrival(
         cluster=cluster,
         time_s=peak.time_s + zero_s + stretch * fit.coupling_s + to_centre_s,

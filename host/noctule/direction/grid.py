@@ -9,7 +9,7 @@ from scipy import fft
 
 from noctule.cage.array import Volume
 from noctule.cage.clusters import Cluster
-from noctule.detection.clip import fast_length, phasor
+from noctule.dsp.excerpt import fast_length, phasor
 from noctule.types import Complexes, Floats
 
 TAU = 2 * np.pi

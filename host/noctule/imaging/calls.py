@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from noctule.alignment import fit_clocks, read_aligned
-from noctule.blocks import Clocks
+from noctule.association.joining import find_origins
+from noctule.association.judging import HALF_LONGEST_CALL_S, START_SD_M, ImagedCall, Start, callers
 from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
 from noctule.cage.array import Array
 from noctule.cage.clusters import OPEN_REACH_M, Cluster, clusters_of, volume_of
 from noctule.direction.grid import Cone, front_of
 from noctule.errors import InputError
-from noctule.imaging.cells import Clip, cells_of
-from noctule.imaging.joining import find_origins
-from noctule.imaging.judging import HALF_LONGEST_CALL_S, START_SD_M, ImagedCall, Start, callers
+from noctule.imaging.cells import Excerpt, cells_of
 from noctule.imaging.wavefronts import Hint, find_wavefronts
 from noctule.recording import Recording, array_for, open_recording
+from noctule.recording.blocks import Clocks
 
 
 def image_calls(
@@ -37,13 +37,13 @@ def image_calls(
     array = array_for(recording.path if isinstance(recording, Recording) else recording, array)
     opened = recording if isinstance(recording, Recording) else open_recording(recording, array)
     clocks, reach = clocks or fit_clocks(opened, array), reach_s(array)
-    clips = read_clips(opened, array, clocks, time_s - reach, time_s + reach)
-    return separate_calls(clips, replace(array, air=opened.air_at(array, time_s)), time_s, starts)
+    excerpts = read_clips(opened, array, clocks, time_s - reach, time_s + reach)
+    return separate_calls(excerpts, replace(array, air=opened.air_at(array, time_s)), time_s, starts)
 
 
-def read_clips(recording: Recording, array: Array, clocks: Clocks, from_s: float, until_s: float) -> dict[str, Clip]:
-    clips = {node.name: read_aligned(recording, clocks, node.name, from_s, until_s - from_s) for node in array.nodes}
-    return {name: clip for name, clip in clips.items() if clip is not None}
+def read_clips(recording: Recording, array: Array, clocks: Clocks, from_s: float, until_s: float) -> dict[str, Excerpt]:
+    excerpts = {node.name: read_aligned(recording, clocks, node.name, from_s, until_s - from_s) for node in array.nodes}
+    return {name: excerpt for name, excerpt in excerpts.items() if excerpt is not None}
 
 
 def reach_s(array: Array) -> float:
@@ -52,15 +52,15 @@ def reach_s(array: Array) -> float:
 
 
 def separate_calls(
-    clips: Mapping[str, Clip], array: Array, time_s: float, starts: Iterable[Start] = ()
+    excerpts: Mapping[str, Excerpt], array: Array, time_s: float, starts: Iterable[Start] = ()
 ) -> list[ImagedCall]:
     """The calls that were in the air at `time_s`, from each node's clip; the best supported first."""
     crossing_s = _crossing_s(array)
-    return calls_between(clips, array, time_s - crossing_s, time_s + crossing_s, starts)
+    return calls_between(excerpts, array, time_s - crossing_s, time_s + crossing_s, starts)
 
 
 def calls_between(
-    clips: Mapping[str, Clip], array: Array, from_s: float, until_s: float, starts: Iterable[Start] = ()
+    excerpts: Mapping[str, Excerpt], array: Array, from_s: float, until_s: float, starts: Iterable[Start] = ()
 ) -> list[ImagedCall]:
     """The calls emitted between two times. The clips should reach `reach_s` beyond them."""
     clusters = [cluster for cluster in clusters_of(array) if cluster.gives_direction]
@@ -71,8 +71,8 @@ def calls_between(
     starts = [start for start in starts if from_s - crossing_s <= start.time_s <= until_s + crossing_s]
     wavefronts = []
     for cluster in clusters:
-        clip = clips.get(cluster.node.name)
-        if clip is not None and (cells := cells_of(cluster, clip, array.band_hz, speed_m_s)):
+        excerpt = excerpts.get(cluster.node.name)
+        if excerpt is not None and (cells := cells_of(cluster, excerpt, array.band_hz, speed_m_s)):
             front = front_of(cells.cluster, volume)
             hints = [_hint(cluster, start, speed_m_s) for start in starts]
             # An echo is known by its call, so the search begins earlier.

@@ -12,10 +12,10 @@ from scipy.ndimage import grey_opening, maximum_filter
 from scipy.special import gammaincinv
 
 from noctule.cage.clusters import Cluster
-from noctule.detection.spectrogram import Scale
+from noctule.dsp.stft import Stft
 from noctule.types import Complexes, Floats, Integers
 
-Clip: TypeAlias = tuple[NDArray[Any], float, float]
+Excerpt: TypeAlias = tuple[NDArray[Any], float, float]
 """A node's samples (frames, channels), the time of the first, and the rate, as `read_aligned` gives them."""
 
 CROSSINGS_PER_WINDOW = 5  # a window lasts this many times as long as sound takes to cross the cluster
@@ -52,15 +52,15 @@ class Cells:
         return slice(self._row_starts[max(first_row, 0)], self._row_starts[min(last_row + 1, len(self.row_s))])
 
 
-def cells_of(cluster: Cluster, clip: Clip, band_hz: tuple[float, float] | None, speed_m_s: float) -> Cells | None:
+def cells_of(cluster: Cluster, excerpt: Excerpt, band_hz: tuple[float, float] | None, speed_m_s: float) -> Cells | None:
     """None if the clip is too short or silent, or too few microphones work to give a direction."""
-    samples, first_s, rate_hz = clip
+    samples, first_s, rate_hz = excerpt
     hop = fft.next_fast_len(
         max(round(CROSSINGS_PER_WINDOW / HOPS_PER_WINDOW * 2 * cluster.radius_m / speed_m_s * rate_hz), 16)
     )
     length = hop * HOPS_PER_WINDOW
     frequency_hz = fft.rfftfreq(length, 1 / rate_hz)
-    low_hz, high_hz = Scale.of(rate_hz, band_hz).band_hz
+    low_hz, high_hz = Stft.of(rate_hz, band_hz).band_hz
     band = slice(max(2, int(low_hz / frequency_hz[1])), int(high_hz / frequency_hz[1]) + 2)
     if len(samples) < 4 * length or band.start >= band.stop - 1:
         return None

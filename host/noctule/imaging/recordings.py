@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from noctule.alignment import fit_clocks
-from noctule.blocks import Clocks
+from noctule.association.judging import ImagedCall
 from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of
-from noctule.detection.spectrogram import BAT_BAND_HZ
+from noctule.dsp.stft import BAT_BAND_HZ
 from noctule.errors import InputError
 from noctule.imaging import acoular_files
 from noctule.imaging.calls import calls_between, reach_s, read_clips
-from noctule.imaging.judging import ImagedCall
 from noctule.imaging.snapshots import snapshots_of
 from noctule.imaging.spectra import image_of, one_thread
 from noctule.recording import Recording, array_for, open_recording
-from noctule.tables import write_csv
+from noctule.recording.blocks import Clocks
+from noctule.results.tables import write_csv
 from noctule.types import Floats, Progress, no_progress
 
 LOWEST_HZ, AUDIBLE_HZ = 20.0, 20e3

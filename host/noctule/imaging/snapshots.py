@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from noctule.alignment import read_aligned
-from noctule.blocks import Clocks
 from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Array, Node
 from noctule.errors import InputError
 from noctule.imaging.model import energy
 from noctule.imaging.spectra import REFERENCE_PA, fewer_columns
 from noctule.recording import Recording
+from noctule.recording.blocks import Clocks
 from noctule.types import Complexes, Floats, Progress
 
 # A block must outlast the sound's way across the array, or the microphones hear different parts of it.

@@ -6,27 +6,29 @@ from collections.abc import Collection
 import numpy as np
 
 from noctule.cage.air import Air
-from noctule.detection.sounds import Sound
+from noctule.detection.detections import Detection
 from noctule.direction.arrival import Arrival
 from noctule.measures.level import levels_of
 from noctule.position.fix import Fix
 from noctule.position.model import TEMPLATE_STRETCH, VELOCITY
-from noctule.results import Call, Hearing
+from noctule.results.findings import Call, Hearing
 from noctule.tracking.motion import Motion
-from noctule.tracking.tracker import Sighting
+from noctule.tracking.tracker import UntrackedCall
 
 POOR_FIT = 4.0  # in variance, by which the residuals have widened the covariance
 LOOSE_CLOCK_M = 0.01
 
 
-def sighting_of(call_id: int, fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Sighting:
-    """`sound` is the seed. The clusters named in `clipped` give no level."""
-    solution, contour = fix.solution, sound.contour
+def untracked_call_of(
+    call_id: int, fix: Fix, detection: Detection, air: Air, clipped: Collection[str]
+) -> UntrackedCall:
+    """`detection` is the seed. The clusters named in `clipped` give no level."""
+    solution, contour = fix.solution, detection.contour
     # The seed heard the call stretched by its own Doppler shift, which the fit has found.
     own = 1 + float(solution.state[TEMPLATE_STRETCH])
-    first_s, last_s = ((contour.frame[[0, -1]] - sound.frame) / sound.scale.rate_hz * own).tolist()
+    first_s, last_s = ((contour.frame[[0, -1]] - detection.frame) / detection.stft.rate_hz * own).tolist()
     middle_s = (first_s + last_s) / 2
-    levels = levels_of(fix, sound, air, clipped)
+    levels = levels_of(fix, detection, air, clipped)
     hearings = [
         _hearing(fix, arrival, middle_s, float(solution.residuals[index, 0]), levels.apparent_db[index])
         for index, arrival in enumerate(fix.arrivals)
@@ -45,7 +47,7 @@ def sighting_of(call_id: int, fix: Fix, sound: Sound, air: Air, clipped: Collect
         time_s=solution.time_s + middle_s,
         position_m=solution.position_m,
         covariance_m2=solution.covariance[:3, :3],
-        duration_s=max(last_s - first_s, sound.scale.hop_s),
+        duration_s=max(last_s - first_s, detection.stft.hop_s),
         start_frequency_hz=float(contour.frequency_hz[0]) / own,
         end_frequency_hz=float(contour.frequency_hz[-1]) / own,
         peak_frequency_hz=levels.peak_hz / own,
@@ -55,7 +57,9 @@ def sighting_of(call_id: int, fix: Fix, sound: Sound, air: Air, clipped: Collect
         hearings=tuple(sorted(hearings, key=lambda hearing: (hearing.node, hearing.channel))),
     )
     moving = slice(VELOCITY.stop)
-    return Sighting(call, Motion(solution.time_s, solution.state[moving], solution.covariance[moving, moving].copy()))
+    return UntrackedCall(
+        call, Motion(solution.time_s, solution.state[moving], solution.covariance[moving, moving].copy())
+    )
 
 
 def _hearing(fix: Fix, arrival: Arrival, middle_s: float, residual_m: float | None, level_db: float | None) -> Hearing:

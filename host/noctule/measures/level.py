@@ -8,7 +8,7 @@ import numpy as np
 
 from noctule.cage.air import Air, absorption_db_per_m
 from noctule.cage.array import Node
-from noctule.detection.sounds import Sound
+from noctule.detection.detections import Detection
 from noctule.measures.beam import fit_beam
 from noctule.position.fix import Fix
 from noctule.position.model import VELOCITY
@@ -33,9 +33,9 @@ class Levels:
     aim: Floats | None = None
 
 
-def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Levels:
+def levels_of(fix: Fix, detection: Detection, air: Air, clipped: Collection[str]) -> Levels:
     """The seed's envelope says how the call's level runs; each arrival's spectrum says how it differs elsewhere."""
-    seed, position_m, contour = fix.arrivals[0], fix.solution.position_m, sound.contour
+    seed, position_m, contour = fix.arrivals[0], fix.solution.position_m, detection.contour
     band_hz = seed.band_hz
     towards = fix.solution.seen.centres_m - position_m
     ranges_m = np.linalg.norm(towards, axis=1)
@@ -58,7 +58,7 @@ def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Lev
     envelope_db -= 20 * math.log10(seed.first_gain + 1e-9)
     if fix.template.is_sweep:
         envelope_db += 10 * math.log10(min(1.0, fix.template.direct_share / CLEAN_SHARE))
-    envelope_db += _harmonics_db(sound, seed.cluster.node, float(ranges_m[0]), air)
+    envelope_db += _harmonics_db(detection, seed.cluster.node, float(ranges_m[0]), air)
     peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
     if seed.cluster.name in clipped or contour.mean_square.sum() < LEAST_ROWS * contour.mean_square.max():
         return Levels([None] * len(ranges_m), peak_hz)
@@ -81,11 +81,11 @@ def levels_of(fix: Fix, sound: Sound, air: Air, clipped: Collection[str]) -> Lev
     return Levels(apparent_db, peak_hz, source_db, beam.aim if beam.aim_sd_deg <= WIDEST_AIM_SD_DEG else None)
 
 
-def _harmonics_db(sound: Sound, node: Node, range_m: float, air: Air) -> float:
+def _harmonics_db(detection: Detection, node: Node, range_m: float, air: Air) -> float:
     """By how much the whole call is louder than its strongest harmonic."""
-    if not sound.outline.harmonics:
+    if not detection.ridge.harmonics:
         return 0.0
-    frequency_hz, energy = np.array(sound.harmonics).T
+    frequency_hz, energy = np.array(detection.harmonics).T
     energy *= 10 ** ((absorption_db_per_m(air, frequency_hz) * range_m - node.response.gain_db(frequency_hz, 0)) / 10)
     return 10 * math.log10(energy.sum() / energy[0])
 

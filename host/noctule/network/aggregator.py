@@ -6,13 +6,13 @@ from typing import Self
 
 import zmq
 
-from noctule.blocks import Block
 from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.network.connection import Context, needs_lookup
 from noctule.network.credentials import credentials_for
+from noctule.network.cursor import Stretch
 from noctule.network.link import Link, LinkStatus, Wish
-from noctule.network.stretch import Stretch
+from noctule.recording.blocks import Block
 
 TEND_INTERVAL_S = 0.05  # the longest that a timer waits for a quiet socket
 

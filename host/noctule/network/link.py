@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from noctule.blocks import Block
 from noctule.cage.array import Node
 from noctule.network.connection import Connection, Context
 from noctule.network.credentials import Credentials
-from noctule.network.stretch import NodeClock, Stretch
+from noctule.network.cursor import NodeClock, Stretch
+from noctule.recording.blocks import Block
 from noctule_protocol import messages
 from noctule_protocol.messages import MAX_CREDIT, Frames, Report, SourceState, Started, Stopped, Weather
 from noctule_protocol.wire import ProtocolError

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from noctule.blocks import Block
 from noctule.cage.array import Node
 from noctule.cage.clusters import Cluster
-from noctule.pipeline.tape import Tape
+from noctule.recording.blocks import CLIPPED, Block
+from noctule.recording.ring_buffer import RingBuffer
 from noctule.types import Floats
 
-CLIPPED = 0.998  # of full scale
 HOLD_S = 3.0  # for which a loud sound, or clipping, is remembered
 DEAF_RATIO = 10.0  # a microphone whose swing is so much smaller than its neighbours' is dead
 HUM_S = 0.4  # of sound are looked at, which parts 50 Hz from 60 Hz
@@ -31,7 +30,7 @@ class MicrophoneHealth:
     clipping: bool
 
 
-class Health:
+class MicrophoneCheck:
     def __init__(self, node: Node, clusters: Sequence[Cluster]) -> None:
         self.node = node
         self.dead: frozenset[int] = frozenset()  # indices into the node's microphones
@@ -75,11 +74,11 @@ class Health:
         ]
 
 
-def hum_hz(tape: Tape, column: int) -> int | None:
+def hum_hz(buffer: RingBuffer, column: int) -> int | None:
     """The frequency of the mains, if the latest sound hums with it."""
-    step = max(1, int(tape.rate_hz / 2000))
-    count = int(HUM_S * tape.rate_hz / step)
-    slow = tape.cut(tape.end - count * step, count * step, [column]).reshape(count, step).mean(axis=1)
+    step = max(1, int(buffer.rate_hz / 2000))
+    count = int(HUM_S * buffer.rate_hz / step)
+    slow = buffer.cut(buffer.end - count * step, count * step, [column]).reshape(count, step).mean(axis=1)
     amplitude = np.abs(fft.rfft((slow - slow.mean()) * np.hanning(count))) * 4 / count
     least = max(math.sqrt(HUM_RATIO) * float(np.median(amplitude[: round(200 * HUM_S)])), HUM_AMPLITUDE)
     return next((hz for hz in (50, 60) if amplitude[round(hz * HUM_S)] > least), None)

@@ -17,15 +17,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from noctule.alignment import FittedClocks, blocks_in_time_order, fit_clocks
+from noctule.association.echoes import Sound
 from noctule.cage.array import Array
 from noctule.cage.array_file import array_to_toml
-from noctule.detection.spectrogram import Scale
-from noctule.pipeline.echoes import Event
+from noctule.detection.method import Method
+from noctule.dsp.stft import Stft
 from noctule.pipeline.locator import Locator
-from noctule.pipeline.method import Method
 from noctule.recording import Recording, array_for, open_recording
-from noctule.results import Call, Findings, Notice, Unplaced
-from noctule.tracking.tracker import Sighting, smooth_in_order
+from noctule.results.findings import Call, Findings, Notice, Unplaced
+from noctule.tracking.tracker import UntrackedCall, smooth_in_order
 from noctule.types import Progress, no_progress
 
 BLOCK_S = 0.25
@@ -46,7 +46,7 @@ class Job:
 
     @property
     def row_s(self) -> float:
-        return max((Scale.of(s.rate_hz, self.array.band_hz).hop_s for s in self.recording.streams), default=1.0)
+        return max((Stft.of(s.rate_hz, self.array.band_hz).hop_s for s in self.recording.streams), default=1.0)
 
     @property
     def spans(self) -> list[tuple[float, float]]:
@@ -61,7 +61,7 @@ class Job:
 class Part:
     """What one span holds."""
 
-    sightings: list[Sighting] = field(default_factory=list)
+    untracked_calls: list[UntrackedCall] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
@@ -109,16 +109,18 @@ def prepare(
     return Job(opened, array, fit_clocks(opened, array, progress), method or Method())
 
 
-def locate_span(job: Job, span: tuple[float, float], watch: Callable[[Sighting, Event], None] | None = None) -> Part:
+def locate_span(
+    job: Job, span: tuple[float, float], watch: Callable[[UntrackedCall, Sound], None] | None = None
+) -> Part:
     """The calls made within a span. `watch` sees each with the measurements behind it."""
     _keep_freed_memory()
     (start_s, end_s), part = span, Part()
 
-    def keep(sighting: Sighting, event: Event) -> None:
-        if start_s <= sighting.call.time_s < end_s:
-            part.sightings.append(sighting)
+    def keep(untracked: UntrackedCall, sound: Sound) -> None:
+        if start_s <= untracked.call.time_s < end_s:
+            part.untracked_calls.append(untracked)
             if watch is not None:
-                watch(sighting, event)
+                watch(untracked, sound)
 
     def gather(findings: Findings) -> None:
         part.unplaced += [each for each in findings.unplaced if start_s <= each.time_s < end_s]
@@ -140,13 +142,13 @@ def join(job: Job, parts: Iterable[Part], each_call: Callable[[Call], None] | No
     findings = Findings(notices=list(job.clocks.notices))
     faults: dict[tuple[str, str, int | None], Notice] = {}
 
-    def sightings() -> Iterator[Sighting]:
+    def untracked_calls() -> Iterator[UntrackedCall]:
         for part in parts:
             findings.unplaced += sorted(part.unplaced, key=lambda each: each.time_s)
             faults.update({(notice.node, notice.kind, notice.channel): notice for notice in part.notices})
-            yield from sorted(part.sightings, key=lambda each: each.call.time_s)
+            yield from sorted(part.untracked_calls, key=lambda each: each.call.time_s)
 
-    for call in smooth_in_order(sightings()):
+    for call in smooth_in_order(untracked_calls()):
         (each_call or findings.calls.append)(call)
     findings.notices += faults.values()
     findings.settings = {

@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from noctule.alignment import FittedClocks, fit_clocks
+from noctule.association.echoes import Sound
 from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of, volume_of
+from noctule.detection.method import Method
 from noctule.direction import grid
 from noctule.direction.arrival import reach_s, spectra_at, through_filter
 from noctule.errors import InputError
-from noctule.pipeline.echoes import Event
-from noctule.pipeline.method import Method
 from noctule.pipeline.offline import Job, locate_span
-from noctule.pipeline.single_node import listen_alone
+from noctule.pipeline.single_node import run_alone
 from noctule.position.solve import Solution, posterior_on
 from noctule.recording import Recording, array_for, open_recording
-from noctule.results import Call, Unplaced
-from noctule.tracking.tracker import Sighting
+from noctule.results.findings import Call, Unplaced
+from noctule.tracking.tracker import UntrackedCall
 from noctule.types import Floats
 
 NEAR_S = 0.05  # a call counts as the one asked for within this time
@@ -55,9 +55,9 @@ def position_posterior(
     job = Job(opened, array, clocks or fit_clocks(opened, array), Method())
     found: list[tuple[Call, Solution]] = []
 
-    def keep(sighting: Sighting, event: Event) -> None:
-        assert event.fix is not None
-        found.append((sighting.call, event.fix.solution))
+    def keep(untracked: UntrackedCall, sound: Sound) -> None:
+        assert sound.fix is not None
+        found.append((untracked.call, sound.fix.solution))
 
     locate_span(job, (time_s - NEAR_S, time_s + NEAR_S), keep)
     if not found:
@@ -81,20 +81,20 @@ def direction_posterior(
         raise InputError(node, "the array has no board of that name", "Give a name from the table of bearings")
     found, speed_m_s = [], speed_of_sound(array.air)
 
-    def keep(call: Unplaced, event: Event) -> None:
-        ear, template, peak = event.heard.ear, event.template, event.heard.peak
-        reach = reach_s(ear.cluster, template, speed_m_s)
-        clip = ear.clip(peak.time_s - reach, peak.time_s + reach)
-        if clip is not None and event.seed is not None and abs(call.time_s - time_s) < NEAR_S:
-            frequency_hz, spectra = spectra_at(clip, ear.cluster, template, peak)
+    def keep(call: Unplaced, sound: Sound) -> None:
+        source, template, peak = sound.timed.source, sound.template, sound.timed.peak
+        reach = reach_s(source.cluster, template, speed_m_s)
+        excerpt = source.excerpt(peak.time_s - reach, peak.time_s + reach)
+        if excerpt is not None and sound.seed is not None and abs(call.time_s - time_s) < NEAR_S:
+            frequency_hz, spectra = spectra_at(excerpt, source.cluster, template, peak)
             matched = through_filter(frequency_hz, spectra, template, peak)
-            front = grid.front_of(ear.cluster, volume_of(array))
-            beams = grid.steer(ear.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s, FINENESS)
+            front = grid.front_of(source.cluster, volume_of(array))
+            beams = grid.steer(source.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s, FINENESS)
             found.append(DirectionPosterior(call.time_s, beams.directions.T, grid.posterior(beams)))
 
     alone = replace(array, nodes=(board.node.with_only(board.members),))
     for stream in (each for each in opened.streams if each.node == board.node.name):
-        listen_alone(opened, stream, alone, None, keep, span_s=(time_s - 10 * NEAR_S, time_s + 4 * NEAR_S))
+        run_alone(opened, stream, alone, None, keep, span_s=(time_s - 10 * NEAR_S, time_s + 4 * NEAR_S))
     if not found:
         raise InputError(opened.path, f"{node} hears no call near {time_s:.3f} s", "Give a time from its bearings")
     return min(found, key=lambda each: abs(each.time_s - time_s))

@@ -9,16 +9,16 @@ from threadpoolctl import threadpool_limits
 
 from noctule.alignment import FittedClocks
 from noctule.alignment.curve import lone_clock
+from noctule.association.echoes import Sound
 from noctule.cage.air import Air
 from noctule.cage.array import Array, Node
 from noctule.cage.clusters import clusters_of
+from noctule.detection.method import Method
 from noctule.errors import InputError
-from noctule.pipeline.echoes import Event
 from noctule.pipeline.locator import Locator
-from noctule.pipeline.method import Method
 from noctule.pipeline.offline import BLOCK_S
 from noctule.recording import Recording, Stream, array_for, open_recording
-from noctule.results import Bearing, Unplaced
+from noctule.results.findings import Bearing, Unplaced
 from noctule.types import Progress, no_progress, part_of
 
 
@@ -39,14 +39,14 @@ def bearings(
         raise InputError("the array", cause, "Use `noctule locate`, which also works with scattered microphones")
     found: list[Bearing] = []
 
-    def keep(_: Unplaced, event: Event) -> None:
-        if event.seed is not None and (bearing := event.seed.as_bearing()) is not None:
+    def keep(_: Unplaced, sound: Sound) -> None:
+        if sound.seed is not None and (bearing := sound.seed.as_bearing()) is not None:
             found.append(bearing)
 
     runs = [(board, stream) for board in boards for stream in opened.streams if stream.node == board.node.name]
     for done, (board, stream) in enumerate(runs):
         alone, before = replace(array, nodes=(board.node.with_only(board.members),)), len(found)
-        listen_alone(opened, stream, alone, method, keep, part_of(progress, done, len(runs)))
+        run_alone(opened, stream, alone, method, keep, part_of(progress, done, len(runs)))
         found[before:] = [replace(bearing, node=board.name) for bearing in found[before:]]
     return sorted(found, key=lambda bearing: (bearing.node, bearing.time_s))
 
@@ -67,7 +67,7 @@ def detect(
             raise InputError(recording, f"{stream.node} has no channel {channel}", "Give --channel a lower number")
         node = Node(stream.node, np.zeros(3), np.zeros((1, 3)), (channel,))
         alone = array_for(None, Array((node,), Air()), band_hz=band_hz)
-        listen_alone(
+        run_alone(
             opened,
             stream,
             alone,
@@ -78,12 +78,12 @@ def detect(
     return sorted(found, key=lambda call: (call.node, call.time_s))
 
 
-def listen_alone(
+def run_alone(
     recording: Recording,
     stream: Stream,
     array: Array,
     method: Method | None,
-    keep: Callable[[Unplaced, Event], None],
+    keep: Callable[[Unplaced, Sound], None],
     progress: Progress = no_progress,
     span_s: tuple[float, float] | None = None,
 ) -> None:

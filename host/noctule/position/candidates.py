@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from noctule.detection.matched import LEAST_CLARITY
+from noctule.dsp.matched_filter import LEAST_CLARITY
 from noctule.types import Floats, Integers
 
 NEAREST_M = 0.1

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from noctule.cage.array import Volume
-from noctule.detection.template import Template
 from noctule.direction.arrival import Arrival
+from noctule.dsp.template import Template
 from noctule.position.delays import Delays
 from noctule.position.solve import Solution
 from noctule.types import Floats

@@ -9,7 +9,7 @@ from noctule.cage.array import Array, Node
 from noctule.errors import InputError
 from noctule.recording.audio_file import SUFFIXES, open_audio, real_rate_hz
 from noctule.recording.streams import Piece, Stream
-from noctule.results import Notice
+from noctule.results.findings import Notice
 
 LENGTH_TOLERANCE = 0.01  # mono files of one recorder may end a buffer apart; more, and they are not one take
 

@@ -9,13 +9,16 @@ from noctule.recording.audio_file import open_audio
 from noctule.recording.streams import Piece, Stream
 
 if TYPE_CHECKING:
-    from noctule.capture.manifest import Manifest, Segment, StreamRecord
+    from noctule.recording.manifest import Manifest, Segment, StreamRecord
 
 
 def manifest_of(path: Path) -> "Manifest | None":
     if not path.is_dir():
         return None
-    from noctule.capture.manifest import is_capture, read_manifest  # one file needs no pydantic, which is slow to load
+    from noctule.recording.manifest import (  # one file needs no pydantic, which is slow to load
+        is_capture,
+        read_manifest,
+    )
 
     return read_manifest(path) if is_capture(path) else None
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.blocks import Block
 from noctule.cage.air import AIR_RANGES, Air
 from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.files import refuse_overwriting
 from noctule.recording.audio_file import AudioFile
-from noctule.results import Notice
+from noctule.recording.blocks import Block
+from noctule.results.findings import Notice
 
 if TYPE_CHECKING:
-    from noctule.capture.manifest import Manifest
+    from noctule.recording.manifest import Manifest
 
 BLOCK_FRAMES = 1 << 16
 SENSOR_SD_C = 0.5  # of a weather sensor, with the differences across a cage

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from noctule.blocks import Block
 from noctule.cage.array import Node
+from noctule.recording.blocks import Block
 from noctule.simulation.crystals import Crystal, crystals_of
 from noctule.simulation.electronics import MAINS_HZ, SyncInput, add_clicks, tones, white_noise
 from noctule.simulation.emissions import Emission, emissions_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noctule.results import Bearing, Call
+from noctule.results.findings import Bearing, Call
 from noctule.simulation.truth import Truth
 
 HEARD_DB = 6.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from noctule.results import Call
+from noctule.results.findings import Call
 from noctule.tracking import motion
 from noctule.tracking.motion import Motion
 from noctule.types import Floats
@@ -22,7 +22,7 @@ USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Sighting:
+class UntrackedCall:
     """A placed call before any track has had a say. Its `call` has the measures."""
 
     call: Call
@@ -56,19 +56,19 @@ class Tracker:
             places.append((state.mean[:3] + lag_s * state.mean[3:6], radius_m + SWERVE_M_S2 * lag_s**2 / 2))
         return places
 
-    def continues(self, sighting: Sighting) -> bool:
+    def continues(self, untracked: UntrackedCall) -> bool:
         """Whether the call lies on an established track."""
-        return self._nearest(sighting, self._established(sighting.seen.time_s)) is not None
+        return self._nearest(untracked, self._established(untracked.seen.time_s)) is not None
 
-    def passes_near(self, sighting: Sighting) -> bool:
-        places = self.expected(sighting.seen.time_s)
-        return any(math.dist(centre_m, sighting.seen.mean[:3]) < radius_m + NEAR_M for centre_m, radius_m in places)
+    def passes_near(self, untracked: UntrackedCall) -> bool:
+        places = self.expected(untracked.seen.time_s)
+        return any(math.dist(centre_m, untracked.seen.mean[:3]) < radius_m + NEAR_M for centre_m, radius_m in places)
 
-    def add(self, sighting: Sighting) -> tuple[Call, Motion]:
+    def add(self, untracked: UntrackedCall) -> tuple[Call, Motion]:
         """The call with its track and interval, and the filter's state."""
-        call, seen = sighting.call, sighting.seen
+        call, seen = untracked.call, untracked.seen
         self._tracks = [track for track in self._tracks if seen.time_s - track.state.time_s < LOST_AFTER_S]
-        found = self._nearest(sighting, self._tracks)
+        found = self._nearest(untracked, self._tracks)
         if found is None:
             self._begun += 1
             self._tracks.append(Track(self._begun, motion.begin(seen), call))
@@ -83,12 +83,12 @@ class Tracker:
         fresh = (track for track in self._tracks if abs(time_s - track.state.time_s) < LOST_AFTER_S / 2)
         return [track for track in fresh if track.calls >= ESTABLISHED_CALLS]
 
-    def _nearest(self, sighting: Sighting, tracks: list[Track]) -> tuple[Track, Motion] | None:
-        seen, best, lowest = sighting.seen, None, math.inf
+    def _nearest(self, untracked: UntrackedCall, tracks: list[Track]) -> tuple[Track, Motion] | None:
+        seen, best, lowest = untracked.seen, None, math.inf
         slack_m = 0.05 + 4 * math.sqrt(seen.covariance[:3, :3].trace())
         for track in tracks:
             lag_s, last = seen.time_s - track.state.time_s, track.last_call
-            overlaps = sighting.call.time_s - last.time_s < (last.duration_s or 0) / 2
+            overlaps = untracked.call.time_s - last.time_s < (last.duration_s or 0) / 2
             if overlaps or lag_s <= 0 or math.dist(seen.mean[:3], track.state.mean[:3]) > FASTEST_M_S * lag_s + slack_m:
                 continue
             expected = motion.predict(track.state, seen.time_s)
@@ -117,12 +117,12 @@ def placed(call: Call, seen: Motion, tracked: Motion) -> Call:
     )
 
 
-def smoothed(sightings: Iterable[Sighting]) -> list[Call]:
+def smoothed(untracked_calls: Iterable[UntrackedCall]) -> list[Call]:
     """The calls in order, each placed with the help of later ones too. A lone call has no track."""
-    return list(smooth_in_order(sorted(sightings, key=lambda each: each.call.time_s)))
+    return list(smooth_in_order(sorted(untracked_calls, key=lambda each: each.call.time_s)))
 
 
-def smooth_in_order(sightings: Iterable[Sighting]) -> Iterator[Call]:
+def smooth_in_order(untracked_calls: Iterable[UntrackedCall]) -> Iterator[Call]:
     """As `smoothed`, for sightings that come in order. It holds only the last half minute of them."""
     tracker, numbers = Tracker(), dict[int | None, int]()
     steps: list[tuple[Call, Motion, Motion]] = []
@@ -139,9 +139,9 @@ def smooth_in_order(sightings: Iterable[Sighting]) -> Iterator[Call]:
         for call, is_alone in reversed(ripe):
             yield replace(call, track=None if is_alone else numbers.setdefault(call.track, len(numbers) + 1))
 
-    for number, sighting in enumerate(sightings, start=1):
-        call, state = tracker.add(sighting)
-        steps.append((replace(call, call_id=number), sighting.seen, state))
+    for number, untracked in enumerate(untracked_calls, start=1):
+        call, state = tracker.add(untracked)
+        steps.append((replace(call, call_id=number), untracked.seen, state))
         if call.time_s - steps[0][0].time_s > HELD_S:
             yield from before(call.time_s - LOOK_AHEAD_S)
     yield from before(math.inf)

@@ -1,0 +1,1 @@
+"""Measuring the set-up: the survey, moved nodes, motion capture and video."""

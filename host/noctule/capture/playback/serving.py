@@ -1,0 +1,131 @@
+"""Starting a daemon for each node of a recording."""
+
+import pickle
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from noctule.cage.array import Array
+from noctule.cage.array_file import array_to_toml
+from noctule.capture.playback.daemons import Daemon
+from noctule.capture.playback.stream_file import StreamTake
+from noctule.errors import InputError
+from noctule.files import replacing
+from noctule.recording import array_for, open_recording
+from noctule_node.playing import Repeat
+from noctule_protocol import keys
+from noctule_protocol.wire import is_node_name
+
+HEADING = "# Written by `noctule replay`, and good for as long as that runs.\n"
+
+
+@dataclass(frozen=True)
+class Live:
+    array: Array  # with the addresses and keys of the daemons
+    daemons: dict[str, Daemon]
+    period_s: float  # the length of the recording
+    origin: float  # when its first frame was played, by `time.monotonic`
+
+
+@contextmanager
+def replaying(
+    recording: str | Path,
+    array: str | Path | Array | None = None,
+    *,
+    repeat: Repeat = "restart",
+    backlog_s: float = 60.0,
+    time_expansion: float | None = None,
+) -> Iterator[Live]:
+    """Serve each node of a recording from a daemon of its own, in real time from its first frame.
+
+    At the end of the recording, "restart" has all nodes begin a new stream together, and "once" leaves them idle.
+    "seamless" goes round within one stream, which only suits files that were made to join up.
+    """
+    array = array_for(recording, array)
+    takes = _takes(Path(recording).absolute(), array, time_expansion)
+    start_s = min(each[0].start_s for each in takes.values())
+    period_s = max(each[-1].end_s for each in takes.values()) - start_s
+    with ExitStack() as stack:
+        private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="noctule-")))
+        host_key_file = private / "host.key"
+        host = keys.load_or_make(host_key_file)
+        daemons = {}
+        for number, (name, own) in enumerate(takes.items()):
+            folder = private / str(number)
+            folder.mkdir()
+            arguments = [
+                *_source_arguments(own, start_s, folder),
+                f"--name={name if is_node_name(name) else 'node'}",
+                f"--repeat={repeat}",
+                f"--period-s={period_s!r}",
+                f"--backlog-s={backlog_s!r}",
+            ]
+            daemons[name] = Daemon(name, arguments, folder, host.public)
+            stack.callback(daemons[name].close)
+            daemons[name].spawn()
+        for daemon in daemons.values():
+            daemon.await_address()
+        origin = time.monotonic()
+        for daemon in daemons.values():
+            daemon.cue(origin)
+        served = ((array.node(name), daemon) for name, daemon in daemons.items())
+        nodes = tuple(
+            replace(node, address=daemon.address, public_key=daemon.public_key, host_key_file=host_key_file)
+            for node, daemon in served
+        )
+        distances = tuple(each for each in array.distances if set(each.between) <= set(daemons))
+        yield Live(replace(array, nodes=nodes, distances=distances), daemons, period_s, origin)
+
+
+def replay(
+    recording: str | Path,
+    array: str | Path | Array | None = None,
+    out: str | Path = "live.toml",
+    *,
+    repeat: Repeat = "restart",
+    backlog_s: float = 60.0,
+    time_expansion: float | None = None,
+    on_ready: Callable[[Live], None] = lambda _live: None,
+) -> None:
+    """Serve a recording until KeyboardInterrupt. Meanwhile `out` is an array file with all that a host needs."""
+    out = Path(out)
+    if out.exists():
+        if out.is_dir() or not out.read_bytes().startswith(HEADING.encode()):
+            raise InputError(out, "something is there that `replay` did not write", "Give --out a new name")
+        if isinstance(array, str | Path) and out.samefile(array):
+            raise InputError(out, "it is also the array file", "Give --out a new name")
+        out.unlink()  # its appearing is the sign that the daemons are up
+    with replaying(recording, array, repeat=repeat, backlog_s=backlog_s, time_expansion=time_expansion) as live:
+        text = HEADING + array_to_toml(live.array)
+        try:
+            with replacing(out) as draft:
+                draft.write_text(text, encoding="utf-8")
+            on_ready(live)
+            while any(daemon.process and daemon.process.poll() is None for daemon in live.daemons.values()):
+                time.sleep(0.5)
+            raise InputError(recording, "all its daemons have ended", "See their own messages above")
+        except KeyboardInterrupt:
+            return
+
+
+def _takes(path: Path, array: Array, time_expansion: float | None) -> dict[str, list[StreamTake]]:
+    recording = open_recording(path, array, time_expansion=time_expansion)
+    takes: dict[str, list[StreamTake]] = {}
+    for stream in recording.streams:
+        takes.setdefault(stream.node, []).append(StreamTake(recording, stream))
+        if takes[stream.node][-1].layout != takes[stream.node][0].layout:
+            cause = f"{stream.node} changed its rate or its channels part of the way through"
+            raise InputError(path, cause, "Replay its files one at a time")
+    if not takes:
+        raise InputError(path, "no node gave it any frames", "Replay another capture")
+    return takes
+
+
+def _source_arguments(takes: list[StreamTake], start_s: float, folder: Path) -> list[str]:
+    if len(takes) == 1 and takes[0].start_s == start_s and (path := takes[0].plain_wav()):
+        return ["noctule_node", f"--wav={path}"]
+    (folder / "takes").write_bytes(pickle.dumps([(take.start_s - start_s, take) for take in takes]))
+    return ["noctule.capture.playback", str(folder / "takes")]

@@ -1,0 +1,253 @@
+"""A capture under way: a thread with a reader of its own, which nothing else can hold up."""
+
+import errno
+import importlib.metadata
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal, Self
+
+from noctule.cage.array import Array
+from noctule.cage.array_file import array_to_toml
+from noctule.capture import disk
+from noctule.capture.inspection import shortcomings
+from noctule.capture.recorder import FolderLock, Recorder
+from noctule.errors import InputError
+from noctule.network.aggregator import Aggregator
+from noctule.network.connection import is_refused
+from noctule.network.link import TIMEOUT_S, Link, LinkStatus
+from noctule.recording.manifest import Ending, Labels, Manifest, Mode, WeatherRecord, read_manifest
+from noctule_protocol.messages import Weather
+
+TURN_S = 0.05  # gathers a few blocks for each write; a kill loses about this much
+WEATHER_INTERVAL_S = 10.0
+DEFAULT_BACKLOG_S = 60.0
+DEAD_AFTER_S = 8.0  # of waiting for a last frame, it asks whether the daemon, and so its backlog, is still there
+
+
+@dataclass(frozen=True)
+class CaptureStatus:
+    folder: Path
+    mode: Mode
+    state: Literal["recording", "stopping", "finished"]
+    start_utc: datetime
+    seconds: float  # on disk
+    frames_lost: int
+    labels: Labels
+    ending: Ending | None
+    problems: tuple[str, ...]  # while it runs, what to put right; afterwards, what it lacks
+    links: dict[str, LinkStatus]
+
+
+class Capture:
+    """Made by `begin` or `resume`, and runs from `launch`. Any thread may call its methods."""
+
+    def __init__(self, recorder: Recorder, reader: Aggregator) -> None:
+        self.folder, self.manifest = recorder.folder, recorder.manifest
+        self._recorder, self._reader = recorder, reader
+        self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
+        self.is_finished = False
+        self._told = threading.Event()  # `on_finished` has been
+        self._lock = threading.Lock()  # over `stop_time`: once that has passed it cannot be moved
+        self.stop_time: float | None = None  # on the monotonic clock
+        self._is_suspended = self._is_impatient = self._is_unsaved = False
+        self._failure: str | None = None
+        self._waited: dict[str, tuple[int, float]] = {}  # since the stop: each link's progress, and seconds without any
+        self._weather_due: dict[str, float] = {}
+        self._expected: Collection[str] = ()
+        self._host_weather: Callable[[], Weather | None] = lambda: None
+        self._on_finished: Callable[[Capture], None] = lambda _: None
+
+    @classmethod
+    def begin(
+        cls, array: Array, folder: Path, mode: Mode, labels: Labels, ago_s: float = 0.0, seconds: float | None = None
+    ) -> Self:
+        """A new capture, in a folder that is empty or not there yet."""
+        for node in array.nodes:  # an array that was built in Python has passed no reader of array files
+            if not node.name or node.name.startswith(".") or set(node.name) & set("/\\\0"):
+                raise InputError(repr(node.name), "this name cannot be that of a file", "Rename the node")
+        if not disk.usable_bytes(folder):
+            raise disk.full(folder)
+        start = datetime.now(UTC) - timedelta(seconds=ago_s)
+        with ExitStack() as undo:
+            reader = undo.enter_context(Aggregator(array, ago_s=ago_s, seconds=seconds, live=False))
+            refuse_if_taken(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FolderLock(folder)
+            undo.callback(lock.release)
+            refuse_if_taken(folder)  # by a recorder that finished in between
+            shared = replace(array, nodes=tuple(replace(node, host_key_file=None) for node in array.nodes))
+            manifest = Manifest(
+                mode=mode,
+                start_utc=start,
+                asked_start_utc=start,
+                labels=labels,
+                software={"noctule": importlib.metadata.version("noctule")},
+                nodes=[node.name for node in array.nodes],
+                array_toml=array_to_toml(shared),
+            )
+            capture = cls(Recorder(folder, manifest, lock), reader)
+            undo.pop_all()
+        if seconds is not None:
+            capture.stop(seconds - ago_s)
+        return capture
+
+    @classmethod
+    def resume(cls, array: Array, folder: Path) -> Self:
+        """Go on with a capture whose recorder is gone, from the frames at which its files end."""
+        with ExitStack() as undo:
+            lock = FolderLock(folder)
+            undo.callback(lock.release)
+            manifest = read_manifest(folder)
+            recorder, now = Recorder(folder, manifest, lock), datetime.now(UTC)
+            ago_s = (now - manifest.asked_start_utc).total_seconds()
+            capture = cls(recorder, Aggregator(array, ago_s=ago_s, live=False, resume=recorder.positions()))
+            undo.pop_all()
+        if manifest.asked_stop_utc:
+            capture.stop((manifest.asked_stop_utc - now).total_seconds())
+        return capture
+
+    def launch(
+        self,
+        expected: Collection[str] = (),
+        weather: Callable[[], Weather | None] | None = None,
+        on_finished: Callable[["Capture"], None] | None = None,
+    ) -> Self:
+        """`expected` nodes are worth waiting for at the end, even if this capture has never heard them."""
+        self._expected = {*expected, *(stream.node for stream in self.manifest.streams)}
+        self._host_weather, self._on_finished = weather or self._host_weather, on_finished or self._on_finished
+        self._thread.start()
+        return self
+
+    @property
+    def is_recording(self) -> bool:
+        return not self.is_finished and (self.stop_time is None or time.monotonic() < self.stop_time)
+
+    @property
+    def is_fetching(self) -> bool:
+        """Whether it holds, or is about to hold, connections; not one that only waits for a silent node."""
+        return any(not link.done and not link.status(0.0).problem for link in self._reader.links.values())
+
+    def stop(self, in_s: float = 0.0) -> bool:
+        """Set its end, or move it. False if it is over already."""
+        with self._lock:
+            if not self.is_recording:
+                return False
+            self.stop_time = time.monotonic() + in_s
+            self._reader.stop_at(self.stop_time)
+            self.manifest.asked_stop_utc = datetime.now(UTC) + timedelta(seconds=in_s)
+            self._is_unsaved = True
+            return True
+
+    def relabel(self, labels: Labels) -> None:
+        self.manifest.labels, self._is_unsaved = labels, True
+
+    def give_up(self) -> None:
+        """Stop, without waiting for nodes that do not answer."""
+        self.stop()
+        self._is_impatient = True
+
+    def suspend(self) -> None:
+        """Leave it unfinished, for `resume`."""
+        self._is_suspended = True
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether it has finished."""
+        return self._told.wait(timeout_s)
+
+    def status(self) -> CaptureStatus:
+        manifest, links, is_finished = self.manifest, self._reader.status(), self.is_finished
+        if is_finished:
+            problems = [*filter(None, [self._failure]), *shortcomings(manifest)]
+        else:
+            problems = [f"{name}: {link.problem}" for name, link in links.items() if link.problem]
+        return CaptureStatus(
+            folder=self.folder,
+            mode=manifest.mode,
+            state="finished" if is_finished else "recording" if self.is_recording else "stopping",
+            start_utc=manifest.start_utc,
+            seconds=manifest.duration_s,
+            frames_lost=manifest.frames_lost,
+            labels=manifest.labels,
+            ending=manifest.ending,
+            problems=tuple(problems),
+            links=links,
+        )
+
+    def _run(self) -> None:
+        ending: Ending | None = "interrupted"
+        try:
+            ending = self._record()
+        except OSError as error:
+            ending = "disk full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "write failed"
+            self._failure = f"{self.folder}: {error.strerror}"
+        finally:
+            self._reader.close()
+            try:
+                self._recorder.close(ending)
+            except OSError as error:  # what is there reads like the capture of a recorder that was killed
+                self.manifest.ending = ending if ending == "disk full" else "write failed"
+                self._failure = f"{self.folder}: {error.strerror}"
+            self.is_finished = True
+            try:
+                self._on_finished(self)
+            finally:
+                self._told.set()
+
+    def _record(self) -> Ending | None:
+        while not self._reader.done:
+            if self._is_suspended:
+                return None
+            began = time.monotonic()
+            with self._lock:  # waiting here, and not asleep, dates the first replies well
+                blocks = self._reader.poll(TURN_S / 2)
+            if sum(block.samples.nbytes for block in blocks) > disk.usable_bytes(self.folder):
+                return "disk full"
+            for name, link in self._reader.links.items():
+                self._recorder.write(name, link.stretches, [block for block in blocks if block.node == name])
+            links = self._reader.status()
+            self._note(links, began)
+            if self._is_unsaved:
+                self._is_unsaved = False
+                self._recorder.save()
+            self._recorder.checkpoint()
+            is_behind = blocks and any(link.connected and link.lag_s > 0.5 for link in links.values())
+            time.sleep(TURN_S if blocks and self.is_recording and not is_behind else 0.001)
+            if not self.is_recording:
+                # A host that stalled has not been asking, so that time does not count against a node.
+                self._give_up_on_silent(links, min(time.monotonic() - began, 10 * TURN_S))
+        return "stopped"
+
+    def _note(self, links: dict[str, LinkStatus], now: float) -> None:
+        self.manifest.software |= {f"node {name}": link.software for name, link in links.items() if link.software}
+        for source, air in [("host", self._host_weather()), *((name, link.air) for name, link in links.items())]:
+            if air and now >= self._weather_due.get(source, 0.0):
+                self._weather_due[source] = now + WEATHER_INTERVAL_S
+                self.manifest.weather.append(WeatherRecord(utc=datetime.now(UTC), source=source, **asdict(air)))
+
+    def _give_up_on_silent(self, links: dict[str, LinkStatus], turn_s: float) -> None:
+        for name, link in self._reader.links.items():
+            progress, before_s = self._waited.get(name, (link.progress, 0.0))
+            waited_s = before_s + turn_s if progress == link.progress else 0.0
+            self._waited[name] = link.progress, waited_s
+            if not link.done and self._is_hopeless(link, links[name], before_s, waited_s):
+                link.finish()
+
+    def _is_hopeless(self, link: Link, status: LinkStatus, before_s: float, waited_s: float) -> bool:
+        """Behind a cut link the last frames wait in the backlog, so it is worth trying for as long as that lasts."""
+        if self._is_impatient:
+            return not status.connected or waited_s > TIMEOUT_S
+        if status.silent_s is None and status.node not in self._expected:
+            return waited_s > TIMEOUT_S
+        if before_s // DEAD_AFTER_S < waited_s // DEAD_AFTER_S and is_refused(link.credentials):
+            return True
+        return waited_s > (status.backlog_s or DEFAULT_BACKLOG_S) + 2 * TIMEOUT_S
+
+
+def refuse_if_taken(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(folder, "something is there already, and a capture never overwrites", "Name a new folder")

@@ -1,0 +1,196 @@
+"""The service of a live cage. Captures run in the controller's threads, and everything slow in other processes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from noctule.cage.air import Air, speed_of_sound
+from noctule.cage.array import Array
+from noctule.capture import Capture, CaptureStatus, Controller, ControllerStatus
+from noctule.capture.controller import BEFORE_S, QUIET_S
+from noctule.console.service.analysis_supervisor import Analyst
+from noctule.console.service.library import TABLE_NAME, Library, Subject, captures_in
+from noctule.console.service.readiness import SETTLING_S, problems, verdict
+from noctule.console.service.reports import Heard, NodeHealth
+from noctule.console.service.service import Service
+from noctule.console.service.tally import Tally
+from noctule.errors import InputError
+from noctule.network import LinkStatus
+from noctule.recording.manifest import Labels
+from noctule.recording.streams import measured_air
+from noctule.results.findings import Call
+from noctule_node.source import WeatherSource
+
+TEND_S = 0.5
+LAST_FRAMES_S = 10.0  # a request waits this long for a capture to finish, and then tells how it stands
+TALLY_S = 3600.0  # far more than any backlog
+AUTOMATIC_MARK = ".automatic"  # in the folder of captures, so that a service which restarts goes on listening
+
+
+@dataclass(frozen=True)
+class Settings:
+    before_s: float = BEFORE_S  # kept before a trigger, and before the first call of an automatic capture
+    quiet_s: float = QUIET_S  # without calls, after which an automatic capture ends
+    automatic: bool = False
+    weather: WeatherSource | None = None
+    also_review: dict[str, Subject] = field(default_factory=dict)
+    on_finished: Callable[[dict[str, Any]], None] = lambda _capture: None
+
+
+class LiveService(Service):
+    def __init__(self, array: Array, folder: Path, settings: Settings) -> None:
+        super().__init__(Library(lambda: settings.also_review | captures_in(folder)))
+        self.array, self._settings = array, settings
+        self.controller = Controller(array, folder, weather=settings.weather, on_finished=self._finished_in_thread)
+        self.analyst = Analyst(array, self.feed, self._heard)
+        self.latest_call: Call | None = None
+        self._listening: list[asyncio.Task[None]] = []
+        self._mark = folder / AUTOMATIC_MARK
+        self._loop, self._began_at = asyncio.get_running_loop(), time.monotonic()
+        self._tally, self._totals = Tally(), {"heard": 0, "placed": 0}
+        self._counted: dict[Path, tuple[int, int]] = {}  # heard and placed, once a capture has been read again
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On exit a running capture is stopped, unless `suspend` has left it to the next service."""
+        with self.controller:
+            self.set_automatic(self._settings.automatic or self._mark.exists())
+            async with super().running():
+                self._listening = [
+                    self._spawn(job()) for job in (self.analyst.run, self.analyst.image_unseparated, self._tend)
+                ]
+                yield
+
+    async def close(self) -> None:
+        """Stop for good, and wait for the last frames."""
+        self.set_automatic(False)
+        for task in self._listening:
+            task.cancel()
+        await asyncio.wait(self._listening)
+        await asyncio.to_thread(self.controller.close)
+
+    async def suspend(self) -> None:
+        await asyncio.to_thread(self.controller.suspend)
+
+    def start(self, labels: Labels) -> dict[str, Any]:
+        capture = self.controller.start(self._with(labels))
+        self._tell()
+        return self.describe(capture.status())
+
+    async def stop(self) -> dict[str, Any]:
+        return await self._outcome(self.controller.stop())
+
+    async def trigger(self, labels: Labels, before_s: float | None, after_s: float) -> dict[str, Any]:
+        before_s = self._settings.before_s if before_s is None else before_s
+        capture = self.controller.trigger(before_s, after_s, self._with(labels))
+        return await self._outcome(capture, wait_s=0.0 if after_s else LAST_FRAMES_S)
+
+    def set_automatic(self, on: bool) -> None:
+        self.controller.set_automatic(on, self._settings.before_s, self._settings.quiet_s)
+        with suppress(OSError):  # a full disk is reported by itself, and must not refuse the order
+            if on:
+                self._mark.touch()
+            else:
+                self._mark.unlink()
+
+    def relabel(self, labels: Labels) -> None:
+        self.controller.labels = self._with(labels)
+
+    def is_recording(self, recording: Path) -> bool:
+        captures = self.controller.status()
+        return any(capture and capture.folder == recording for capture in (captures.recording, *captures.finishing))
+
+    def status(self) -> dict[str, Any]:
+        captures, analysis = self.controller.status(), self.analyst.status()
+        found = problems(captures, self.analyst.health, analysis, time.monotonic() - self._began_at)
+        air = self._air(captures)
+        return {
+            "type": "status",
+            "live": True,
+            "verdict": verdict(found),
+            "problems": found,
+            "nodes": [self._node(captures.links[node.name], node.channels) for node in self.array.nodes],
+            "disk_minutes": captures.disk_minutes,
+            "air": asdict(air) | {"speed_of_sound_m_s": speed_of_sound(air), "measured": air != self.array.air},
+            "capture": captures.recording and self.describe(captures.recording),
+            "last_capture": captures.last and self.describe(captures.last),
+            "automatic": captures.automatic,
+            "labels": captures.labels,
+            "calls": dict(self._totals),
+            "analysis": analysis,
+        }
+
+    def describe(self, capture: CaptureStatus) -> dict[str, Any]:
+        live = self._tally.count(capture.start_utc.timestamp(), capture.seconds)
+        heard, placed = self._counted.get(capture.folder, live)
+        facts = {name: value for name, value in vars(capture).items() if name != "links"}
+        counts = {"heard": heard, "placed": placed, "counted": "offline" if capture.folder in self._counted else "live"}
+        return {"name": capture.folder.name, **facts, **counts}
+
+    def _node(self, link: LinkStatus, channels: tuple[int, ...]) -> dict[str, Any]:
+        health = self.analyst.health.nodes.get(link.node, NodeHealth()) if link.connected else NodeHealth()
+        unknown = {"level_dbfs": None, "peak_dbfs": None, "dead": False, "clipping": False}
+        return {
+            "name": link.node,
+            "linked": link.connected,
+            "locked": health.locked if link.node in self.analyst.health.nodes else None,
+            "drift_ppm": health.drift_ppm,
+            "knocked": self.analyst.health.knocked == link.node,
+            "rate_hz": link.rate_hz,
+            "backlog_s": link.held_s,
+            "behind_s": link.lag_s,
+            "frames_lost": max(link.frames_lost, link.overrun_frames),
+            "microphones": health.microphones or [{"channel": channel, **unknown} for channel in channels],
+        }
+
+    def _air(self, captures: ControllerStatus) -> Air:
+        return measured_air(self.array.air, asdict(captures.air)) if captures.air else self.array.air
+
+    def _with(self, labels: Labels) -> Labels:
+        return self.controller.labels.model_copy(update=labels.model_dump(exclude_unset=True))
+
+    def _tell(self) -> None:
+        self.feed.publish(self.status())
+
+    def _heard(self, heard: Heard) -> None:
+        self._tally.add(heard)
+        self._totals["heard"] += len(heard.calls) + len(heard.unplaced)
+        self._totals["placed"] += len(heard.calls)
+        self.latest_call = heard.calls[-1] if heard.calls else self.latest_call
+        self.controller.calls_heard()
+
+    async def _outcome(self, capture: Capture, wait_s: float = LAST_FRAMES_S) -> dict[str, Any]:
+        self._tell()
+        await asyncio.to_thread(capture.wait, wait_s)
+        return self.describe(capture.status())
+
+    async def _tend(self) -> None:
+        while True:
+            await asyncio.sleep(TEND_S)
+            captures = self.controller.status()
+            self.analyst.set_air(self._air(captures))
+            starts = [each.start_utc.timestamp() for each in (captures.recording, captures.last) if each]
+            self._tally.forget(min([time.time() - TALLY_S, *starts]))
+            if self._is_deaf():  # an unattended night must not go unrecorded for want of the analysis
+                self.controller.calls_heard()
+
+    def _is_deaf(self) -> bool:
+        analysis, nodes = self.analyst.status(), self.analyst.health.nodes.values()
+        if analysis.state == "starting":
+            return time.monotonic() > self._began_at + SETTLING_S
+        unlocked = all(node.unlocked_s > SETTLING_S for node in nodes)
+        return analysis.state != "running" or analysis.missed_ago_s < 2 * TEND_S or unlocked
+
+    def _finished_in_thread(self, capture: CaptureStatus) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._spawn(self._finished(capture)))
+
+    async def _finished(self, capture: CaptureStatus) -> None:
+        self._settings.on_finished(self.describe(capture))
+        with suppress(InputError, OSError):  # the review gives the cause
+            self._counted[capture.folder] = await self.library.place(
+                Subject(capture.folder, capture.folder / TABLE_NAME)
+            )

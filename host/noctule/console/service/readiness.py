@@ -1,0 +1,88 @@
+"""Ready or not: what the operator has to put right, the gravest first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from noctule.capture import ControllerStatus
+from noctule.console.service.analysis_supervisor import AnalysisStatus
+from noctule.console.service.reports import Health
+
+SETTLING_S = 8.0  # for links to come up and clocks to lock, before either counts as a fault
+REMEMBERED_S = 10.0  # a skip or a restart is over in an instant, and must stay long enough to be read
+BEHIND_S = 3.0  # of a capture behind its node
+LATE_S = 1.0
+
+Level = Literal["fault", "warning", "wait", "note", "ready"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    level: Level  # a fault costs data; a warning accuracy or the live view, a note nothing
+    text: str
+
+
+def problems(captures: ControllerStatus, health: Health, analysis: AnalysisStatus, up_s: float) -> list[Problem]:
+    found = [*_of_recording(captures, up_s), *_of_nodes(captures, health), *_of_analysis(analysis)]
+    return sorted(dict.fromkeys(found), key=lambda problem: get_args(Level).index(problem.level))
+
+
+def verdict(found: list[Problem]) -> Problem:
+    return found[0] if found and found[0].level != "note" else Problem("ready", "Ready")
+
+
+def _sentence(text: str) -> str:
+    return f"{text.rstrip('.')}."
+
+
+def _of_recording(captures: ControllerStatus, up_s: float) -> Iterator[Problem]:
+    for warning in captures.warnings:
+        yield Problem("fault", _sentence(warning[0].upper() + warning[1:]))
+    for name, link in captures.links.items():
+        if link.problem:
+            yield Problem("fault", _sentence(f"{name}: {link.problem}"))
+        elif not link.connected and up_s < SETTLING_S:
+            yield Problem("wait", "Connecting to the nodes")
+        elif not link.connected:
+            yield Problem("fault", f"{name} does not answer. Check its power and its cable.")
+        elif link.lag_s > BEHIND_S:
+            yield Problem("warning", f"{name}: the recording is catching up from its backlog.")
+    if captures.recording and captures.recording.frames_lost:
+        yield Problem("fault", "This capture has lost frames. The gaps are on record.")
+    if captures.finishing:
+        yield Problem("wait", "Fetching the capture's last frames")
+
+
+def _of_nodes(captures: ControllerStatus, health: Health) -> Iterator[Problem]:
+    linked = {name: node for name, node in health.nodes.items() if captures.links[name].connected}
+    unlocked = [name for name, node in linked.items() if node.unlocked_s > SETTLING_S]
+    if len(unlocked) == len(health.nodes) > 1:
+        yield Problem("fault", "No node is in sync. Check the sync source and its cables.")
+    elif len(linked) > 1:  # a node that is left alone has none to be in sync with
+        yield from (Problem("fault", f"{name} is not in sync. Check its sync cable.") for name in unlocked)
+    for name, node in linked.items():
+        if node.locked:
+            yield from (Problem("note", _sentence(f"{name}: {remark}")) for remark in node.remarks)
+        elif name not in unlocked:
+            yield Problem("wait", "Locking the clocks")
+        for fault, remedy in (("dead", "Check the plug"), ("clipping", "Lower the gain, or move the tripod back")):
+            if channels := [str(microphone["channel"]) for microphone in node.microphones if microphone[fault]]:
+                which = f"microphones {', '.join(channels)} are" if channels[1:] else f"microphone {channels[0]} is"
+                yield Problem("warning", f"{name}: {which} {fault}. {remedy}.")
+    if health.knocked:
+        text = f"{health.knocked} does not agree with the others: was its tripod knocked? Put it back, or survey again."
+        yield Problem("fault", text)
+
+
+def _of_analysis(analysis: AnalysisStatus) -> Iterator[Problem]:
+    goes_on = "Recording is not affected."
+    if analysis.fault:
+        yield Problem("fault", f"No live positions. {analysis.fault}")
+    elif analysis.state == "starting":
+        yield Problem("wait", "Starting the analysis")
+    elif analysis.state != "running":
+        yield Problem("warning", f"The live analysis is {analysis.state}. {goes_on}")
+    elif analysis.missed_ago_s < REMEMBERED_S:
+        yield Problem("warning", f"The live analysis fell behind and skipped ahead. {goes_on}")
+    elif analysis.lag_s > LATE_S:
+        yield Problem("warning", f"The live positions are over {LATE_S:g} s late. {goes_on}")

@@ -1,0 +1,37 @@
+"""The last seconds of the live streams, kept so that BGG can look at a call again."""
+
+import math
+from collections import defaultdict, deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.recording.blocks import Block, Clocks
+
+KEPT_S = 3.0  # time enough to hear a call and reach for the key
+
+
+class RecentBlocks:
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self._blocks: dict[str, deque[Block]] = defaultdict(deque)
+
+    def add(self, block: Block) -> None:
+        blocks = self._blocks[block.node]
+        blocks.append(block)
+        while blocks[0].stream != block.stream or blocks[0].end < block.end - KEPT_S * block.rate_hz:
+            blocks.popleft()
+
+    def clips(self, start_s: float, end_s: float) -> dict[str, tuple[NDArray[Any], float, float]]:
+        """For each node that has the whole stretch, what `read_aligned` would give."""
+        clips = {}
+        for node, blocks in self._blocks.items():
+            if (clock := self._clocks.clock(node, blocks[-1].stream)) is None:
+                continue
+            first, end = math.floor(clock.frame(start_s)), math.ceil(clock.frame(end_s))
+            parts = [block.samples[max(first - block.first, 0) : max(end - block.first, 0)] for block in blocks]
+            if sum(map(len, parts)) == end - first:
+                first_s = clock.time_s(first)
+                clips[node] = np.concatenate(parts), first_s, (end - first) / (clock.time_s(end) - first_s)
+        return clips

@@ -1,0 +1,211 @@
+"""What the review asks of a recording. All of it runs in a worker, which keeps the open recording between jobs."""
+
+import base64
+import io
+import math
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+import noctule
+from noctule.alignment import FittedClocks, fit_clocks, read_aligned
+from noctule.cage.air import speed_of_sound
+from noctule.cage.array_file import parse_array
+from noctule.console.service.array_view import scenery
+from noctule.console.service.feed import as_json
+from noctule.console.service.library import Subject
+from noctule.console.service.monitor import BINS, WINDOW, power, shades
+from noctule.edits import edit_call, mark_edits, read_edited, read_edits
+from noctule.errors import InputError
+from noctule.recording import Recording, array_for, open_recording
+from noctule.results.findings import Call, Findings
+from noctule.results.tables import read_findings, write_findings
+from noctule.types import Floats
+
+TABLES = ("calls.csv", "calls.hearings.csv", "calls.unplaced.csv")
+COLUMNS = 160  # of a call's spectrogram
+CALL_RANGE_DB = (20.0, 70.0)  # the least and the most that the shades span, from the noise to the loudest node
+POINTS = 31  # along each axis of the posterior
+SLOWER = 10  # the usual factor of time-expansion detectors
+SOUND_S = 0.05
+HIGHEST_AUDIBLE_RATE_HZ = 48000  # a recording at no more than this plays at its own pace
+
+
+@dataclass
+class _Opened:
+    subject: Subject
+
+    @property
+    def _settings(self) -> dict[str, object]:
+        return _findings(self.subject).settings if self.subject.table.exists() else {}
+
+    @cached_property
+    def array(self) -> noctule.Array:
+        """The one that the table was made with, which may be of a later survey than the capture's own."""
+        text = self._settings.get("array_toml")
+        array = parse_array(text, self.subject.table) if isinstance(text, str) else self.subject.array
+        return array_for(self.subject.recording, array)
+
+    @cached_property
+    def recording(self) -> Recording:
+        stated = self._settings.get("time_expansion")
+        time_expansion = stated if isinstance(stated, int | float) else self.subject.time_expansion
+        return open_recording(self.subject.recording, self.array, time_expansion=time_expansion)
+
+    @cached_property
+    def clocks(self) -> FittedClocks:
+        return fit_clocks(self.recording, self.array)
+
+
+def check(subject: Subject) -> Recording:
+    return _Opened(subject).recording
+
+
+def flight(subject: Subject) -> str:
+    """As JSON. The hearings are most of a table's size, so they wait until a call is chosen."""
+    findings, opened = _findings(subject), _open(subject)
+    calls = mark_edits(findings.calls, read_edits(subject.table))
+    times_s = [call.time_s for call in calls] + [call.time_s for call in findings.unplaced]
+    length_s = max((stream.frames / stream.rate_hz for stream in opened.recording.streams), default=0.0)
+    return as_json(
+        {
+            "array": scenery(opened.array, [call.position_m for call in calls]),
+            "start_s": min([0.0, *times_s]),
+            "end_s": max([length_s, *times_s]),
+            "calls": [{name: value for name, value in vars(call).items() if name != "hearings"} for call in calls],
+            "unplaced": findings.unplaced,
+            "notices": findings.notices,
+            "tables": TABLES,
+        }
+    )
+
+
+def table(subject: Subject, name: str) -> bytes:
+    """One of TABLES, with the edits applied."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_findings(Path(folder, TABLES[0]), read_edited(subject.table))
+        return Path(folder, name).read_bytes()
+
+
+def edit(subject: Subject, call_id: int, rejected: bool, track: int | None) -> None:
+    calls = _findings(subject).calls
+    edit_call(subject.table, calls, _index(subject, call_id), rejected=rejected, track=track)
+
+
+def hearings(subject: Subject, call_id: int) -> dict[str, Any]:
+    """Each spectrogram is centred on the arrival that the position predicts, also at nodes that had no part in it."""
+    call, opened = _call(subject, call_id), _open(subject)
+    duration_s = 2.5 * (call.duration_s or 0.004)
+    powers, rates_hz = {}, {}
+    for name, node, channel in _microphones(opened.array, call):
+        if clip := _clip(opened, call, node, channel, duration_s):
+            samples, rates_hz[name] = clip
+            powers[name] = power(np.pad(samples, len(WINDOW) // 2, "reflect"), max(1, len(samples) // COLUMNS))
+    loudest = max((each.max() for each in powers.values()), default=1.0)
+    noise = min((float(np.quantile(each, 0.3)) * 2 for each in powers.values()), default=0.0)
+    range_db = float(np.clip(10 * np.log10(loudest / (noise or 1e-20)), *CALL_RANGE_DB))
+    darkest = loudest / 10 ** (range_db / 10)
+    spectrograms = [
+        {"name": name, "top_hz": rates_hz[name] / 2, **_picture(shades(each, darkest, range_db), BINS)}
+        for name, each in powers.items()
+    ]
+    return {"hearings": call.hearings, "duration_s": duration_s, "spectrograms": spectrograms}
+
+
+def sound(subject: Subject, call_id: int) -> bytes:
+    """A WAV file of the call and its echoes at the microphone that heard it best, slowed down."""
+    call, opened = _call(subject, call_id), _open(subject)
+    snr_db = {hearing.name: hearing.snr_db for hearing in call.hearings}
+    _, node, channel = max(_microphones(opened.array, call), key=lambda each: snr_db.get(each[0], -math.inf))
+    if (clip := _clip(opened, call, node, channel, max(SOUND_S, 3 * (call.duration_s or 0.0)))) is None:
+        raise InputError(subject.table, "the recording has no sound at that time", "Give the table of this recording")
+    samples, rate_hz = clip
+    file, slower = io.BytesIO(), SLOWER if round(rate_hz, -2) > HIGHEST_AUDIBLE_RATE_HZ else 1
+    soundfile.write(file, 0.8 * samples / (np.abs(samples).max() or 1.0), round(rate_hz / slower), format="WAV")
+    return file.getvalue()
+
+
+def posterior(subject: Subject, call_id: int) -> dict[str, Any]:
+    """Summed along each axis in turn."""
+    call, opened = _call(subject, call_id), _open(subject)
+    grid = noctule.position_posterior(opened.recording, opened.array, call.time_s, clocks=opened.clocks, points=POINTS)
+    views = []
+    for across, up, summed in ((0, 1, 2), (0, 2, 1), (1, 2, 0)):
+        density = grid.probability.sum(axis=summed)
+        levels = (255 * np.sqrt(density / density.max())).astype(np.uint8).tobytes()
+        sizes_m = [np.ptp(grid.axes_m[axis]) for axis in (across, up)]
+        views.append({"axes": "xyz"[across] + "xyz"[up], "size_m": sizes_m, **_picture(levels, POINTS)})
+    return {"views": views}
+
+
+def image(subject: Subject, call_id: int) -> dict[str, Any]:
+    call, opened = _call(subject, call_id), _open(subject)
+    sources = noctule.image_calls(opened.recording, opened.array, call.time_s, starts=[call], clocks=opened.clocks)
+    return {"sources": [vars(source) for source in sources]}
+
+
+_opened: dict[tuple[Path, int], _Opened] = {}
+
+
+def _open(subject: Subject) -> _Opened:
+    key = subject.recording, subject.table.stat().st_mtime_ns
+    if key not in _opened:
+        _opened.clear()
+        _opened[key] = _Opened(subject)
+    return _opened[key]
+
+
+def _findings(subject: Subject) -> Findings:
+    return _read(subject.table, subject.table.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _read(table: Path, _version: int) -> Findings:
+    findings = read_findings(table)
+    findings.calls.sort(key=lambda call: call.time_s)
+    return findings
+
+
+def _index(subject: Subject, call_id: int) -> int:
+    for index, call in enumerate(_findings(subject).calls):
+        if call.call_id == call_id:
+            return index
+    raise InputError(subject.table, f"it has no call {call_id}", "Open the capture again")
+
+
+def _call(subject: Subject, call_id: int) -> Call:
+    return _findings(subject).calls[_index(subject, call_id)]
+
+
+def _microphones(array: noctule.Array, call: Call) -> list[tuple[str, noctule.Node, int]]:
+    """The name, node and channel of each place where the call could have been heard."""
+    best = {hearing.name: hearing.channel for hearing in call.hearings}
+    found = []
+    for node in array.nodes:
+        scattered = any(hearing.node == node.name != hearing.name for hearing in call.hearings)
+        if scattered:
+            found += [(f"{node.name}:{channel}", node, channel) for channel in node.channels]
+        else:
+            found.append((node.name, node, best.get(node.name, node.channels[0])))
+    return found
+
+
+def _clip(opened: _Opened, call: Call, node: noctule.Node, channel: int, seconds: float) -> tuple[Floats, float] | None:
+    if channel not in node.channels:
+        return None
+    distance_m = math.dist(node.world_microphones_m[node.channels.index(channel)], call.position_m)
+    arrival_s = call.time_s + distance_m / speed_of_sound(opened.recording.air_at(opened.array, call.time_s))
+    clip = read_aligned(opened.recording, opened.clocks, node.name, arrival_s - seconds / 2, seconds)
+    if clip is None:
+        return None
+    samples = clip[0][:, channel - 1].astype(np.float32)
+    return samples - samples.mean(), clip[2]
+
+
+def _picture(levels: bytes, height: int) -> dict[str, object]:
+    return {"levels": base64.b64encode(levels).decode(), "height": height}

@@ -1,0 +1,106 @@
+"""The matched filter: where in a microphone's sound a template comes again."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from noctule.dsp.excerpt import Excerpt, fast_length, phasor
+from noctule.dsp.template import Template
+from noctule.types import Floats
+
+GREATEST_STRETCH = 0.035  # between two nodes, for a bat at 6 m/s straight from one to the other
+STRETCH_STEP_RAD = 1.2  # costs at most 1.6 dB between two steps
+MOST_STRETCH_STEPS = 5
+BACKGROUND_CELLS = 48  # reciprocal bandwidths over which the background of a peak is taken, at least
+GUARD_CELLS = 2
+LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
+LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
+DIRECT_SHARE = 0.1  # a peak is taken for the echo of a clear one just ahead that has this share of its power
+TWIN_SHARE = 0.3  # in power; side lobes have 0.05
+SMEAR = 1.5  # times the delay that the error of stretch mimics
+PEAK_CELLS = 3.0  # peaks closer than this are one
+
+
+@dataclass(frozen=True)
+class Peak:
+    time_s: float  # of the template's time zero, with the delay that the stretch mimics
+    stretch: float
+    clarity: float  # power over the background
+    lead_s: float = 0.0  # by which a lesser peak that runs into it comes first
+
+
+def margin_s(template: Template) -> float:
+    """How far an excerpt must reach beyond the times that are searched."""
+    return template.half_s + _background_s(template)
+
+
+def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[float, float]) -> list[Peak]:
+    """The clearest peaks of the excerpt's first microphone within a span of time, clearest first."""
+    frequency_hz, spectrum = excerpt.spectrum(*template.band_hz)
+    if len(frequency_hz) < 2:
+        return []
+    weight, phase = template.at(frequency_hz)
+    matched = template.weigh(spectrum[0]) * (weight / np.linalg.norm(weight)) * phasor(-phase)
+    length = fast_length(max(len(matched), int(2.5 * template.bandwidth_hz / excerpt.step_hz)))
+    step_s = 1 / (length * excerpt.step_hz)
+    stretches = _stretches(template)
+    if len(stretches) > 1:
+        bend = np.interp(frequency_hz, template.frequency_hz, template.bend).astype(np.float32)
+        matched = matched * phasor(stretches.astype(np.float32)[:, None] * bend)
+    bank = np.square(np.abs(fft.ifft(np.atleast_2d(matched), length, norm="forward")))
+    power = bank.max(axis=0)
+
+    cell = 1 / (template.bandwidth_hz * step_s)
+    guard, width = math.ceil(GUARD_CELLS * cell), int(_background_s(template) / step_s)
+    first = guard + width
+    count = length - 2 * first
+    if count < 3:
+        return []
+    total = np.cumsum(bank[len(bank) // 2], dtype=float)
+    sums = total[width:] - total[:-width]
+    background = (sums[:count] + LATER_SHARE * sums[first + guard :][:count]) / (width * (1 + LATER_SHARE))
+    inner = power[first : first + count]
+    clarity = inner / (background + 1e-9)
+    tops = np.flatnonzero(clarity > LEAST_CLARITY)
+    tops = tops[(inner[tops] >= power[tops + first - 1]) & (inner[tops] > power[tops + first + 1])]
+
+    times_s = excerpt.start_s + (tops + first) * step_s
+    tops = tops[(times_s >= span_s[0]) & (times_s < span_s[1])]
+
+    # Through the wrong stretch, a call shows again as a smear beside its own peak.
+    smear = (stretches[bank[:, tops + first].argmax(axis=0)] * SMEAR * template.coupling_s / step_s).tolist()
+    order, places = np.argsort(-inner[tops]).tolist(), tops.tolist()
+    distinct: list[int] = []
+    for one in order:
+        if all(abs(places[one] - places[o]) > PEAK_CELLS * cell + abs(smear[one] - smear[o]) for o in distinct):
+            distinct.append(one)
+    kept = [places[one] for one in distinct]
+    for top in sorted(kept):
+        ahead = [clarity[o] for o in kept if 0 < top - o < first and inner[o] > DIRECT_SHARE * inner[top]]
+        clarity[top] = min(
+            [clarity[top], *(max(each / 2, LEAST_CLARITY) for each in ahead if each > 2 * LEAST_CLARITY)]
+        )
+
+    peaks = []
+    for top in sorted(kept, key=lambda top: -clarity[top])[:most]:
+        at = top + first
+        row = int(bank[:, at].argmax())
+        before, peak, after = (math.log(value + 1e-30) for value in bank[row, at - 1 : at + 2].tolist())
+        shift = (before - after) / (2 * min(before - 2 * peak + after, -1e-9))
+        time_s = excerpt.start_s + (at + min(max(shift, -1), 1)) * step_s
+        lead = max(top - o for o in places if 0 <= top - o <= PEAK_CELLS * cell and inner[o] > TWIN_SHARE * inner[top])
+        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), lead * step_s))
+    return peaks
+
+
+def _background_s(template: Template) -> float:
+    """As long as the call: so far does the filter smear a call that it does not match."""
+    return max(1.5 * template.half_s, BACKGROUND_CELLS / template.bandwidth_hz)
+
+
+def _stretches(template: Template) -> Floats:
+    steps = math.ceil(template.bend_rms * GREATEST_STRETCH / STRETCH_STEP_RAD - 0.9) if template.is_sweep else 0
+    steps = min(steps, MOST_STRETCH_STEPS)
+    return np.arange(-steps, steps + 1) * (GREATEST_STRETCH / (steps + 0.5))

@@ -1,6 +1,0 @@
-"""Serving a recording from real daemons on loopback, as if its nodes were live."""
-
-from noctule.playback.daemons import Daemon
-from noctule.playback.serving import Live, replay, replaying
-
-__all__ = ["Daemon", "Live", "replay", "replaying"]

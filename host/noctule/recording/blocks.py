@@ -1,0 +1,47 @@
+"""The block, which recordings, live streams and the simulator all yield, and the clocks that give it a time."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+CLIPPED = 0.998  # A sample beyond this share of full scale counts as clipped.
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive frames of one stream: one unbroken run of a node's converter. Nobody may change `samples`.
+
+    Lost frames show as a jump in `first`; a node that restarted shows as another `stream`.
+    """
+
+    node: str
+    stream: int
+    first: int  # index of the first frame in its stream
+    samples: NDArray[Any]  # (frames, channels); int16, or float32 with full scale 1
+    rate_hz: float  # nominal, as a WAV header has it
+
+    @property
+    def end(self) -> int:
+        """Index of the frame after the last."""
+        return self.first + len(self.samples)
+
+    @property
+    def full_scale(self) -> float:
+        return 32768.0 if self.samples.dtype.kind == "i" else 1.0
+
+
+class Clock(Protocol):
+    """The map between one stream's frame indices and the common time axis."""
+
+    def time_s(self, frame: float) -> float: ...
+
+    def frame(self, time_s: float) -> float: ...
+
+    def sd_s(self, time_s: float) -> float:
+        """Standard error of the map at that time; it grows while the sync signal is away."""
+
+
+class Clocks(Protocol):
+    def clock(self, node: str, stream: int) -> Clock | None:
+        """The stream's clock as best known now, or None while it is not tied to the common axis."""

@@ -1,0 +1,1 @@
+"""What the analysis finds, and its tables, exports and report."""

@@ -1,0 +1,107 @@
+"""The report's tables. Each is a header and rows of text."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+
+import numpy as np
+
+from noctule.results.export.source import Source
+from noctule.results.findings import Findings, Hearing, Reason, Unplaced
+from noctule.results.report.series import by_track
+
+Table = tuple[list[str], list[list[str]]]
+UNKNOWN = "\N{EN DASH}"
+
+
+def headline(source: Source) -> dict[str, str]:
+    calls, unplaced = source.findings.calls, source.findings.unplaced
+    figures = {
+        "calls placed": str(len(calls)),
+        "not placed": str(len(unplaced)),
+        "tracks": str(len({call.track for call in calls} - {None})),
+        "median stated error (mm)": _median((np.trace(call.covariance_m2) ** 0.5 for call in calls), 1000),
+    }
+    return figures | ({"frames lost": str(source.manifest.frames_lost)} if source.manifest else {})
+
+
+def track_table(findings: Findings) -> Table:
+    header = [
+        "Track",
+        "Calls",
+        "From (s)",
+        "To (s)",
+        "Speed (m/s)",
+        "Interval (ms)",
+        "Duration (ms)",
+        "Peak (kHz)",
+        "Level (dB)",
+    ]
+    return header, [
+        [
+            "none" if track is None else str(track),
+            str(len(calls)),
+            f"{calls[0].time_s:.2f}",
+            f"{calls[-1].time_s:.2f}",
+            _median(float(np.linalg.norm(call.velocity_m_s)) for call in calls if call.velocity_m_s is not None),
+            _median((call.interval_s for call in calls), 1000),
+            _median((call.duration_s for call in calls), 1000),
+            _median((call.peak_frequency_hz for call in calls), 0.001),
+            _median(call.source_level_db for call in calls),
+        ]
+        for track, calls in by_track(findings.calls).items()
+    ]
+
+
+def node_table(source: Source) -> Table:
+    """A node that helped with no call has its row too."""
+    heard: dict[str, list[Hearing]] = {}
+    for call in source.findings.calls:
+        for hearing in call.hearings:
+            heard.setdefault(hearing.name, []).append(hearing)
+    helping = {hearings[0].node for hearings in heard.values()}
+    heard |= {node.name: [] for node in (source.array.nodes if source.array else ()) if node.name not in helping}
+    return ["Node", "Calls", "Signal to noise (dB)", "Misfit of path (mm)", "Misfit of bearing (degrees)"], [
+        [
+            name,
+            str(sum(hearing.used for hearing in hearings)),
+            _median(hearing.snr_db for hearing in hearings),
+            _median((hearing.residual_m and abs(hearing.residual_m) for hearing in hearings), 1000),
+            _median(hearing.residual_deg for hearing in hearings),
+        ]
+        for name, hearings in sorted(heard.items())
+    ]
+
+
+def count_table(what: str, kinds: Iterable[str]) -> Table:
+    return [what, "Calls"], [[kind, str(count)] for kind, count in Counter(kinds).most_common()]
+
+
+def kind_of_reason(call: Unplaced) -> str:
+    """Without the figures that a reason may go on to give."""
+    return next((reason.value for reason in Reason if call.reason.startswith(reason)), call.reason)
+
+
+def notice_table(findings: Findings) -> Table:
+    rows = [[notice.node, str(notice.channel or ""), notice.kind, notice.text] for notice in findings.notices]
+    return ["Node", "Channel", "Kind", "What was found"], rows
+
+
+def settings_table(source: Source, selection: Mapping[str, object]) -> Table:
+    settings = {"table": source.table, **source.findings.settings, **selection}
+    settings.pop("array_toml", None)
+    if source.manifest:
+        settings |= {"time zero (UTC)": source.manifest.start_utc, "recorded by": source.manifest.software}
+    settings["report by"] = {name: version(name) for name in ("noctule", "matplotlib", "plotly")}
+    return ["Setting", "Value"], [
+        [name.replace("_", " "), _text(value)] for name, value in settings.items() if value is not None
+    ]
+
+
+def _text(value: object) -> str:
+    return ", ".join(f"{key} {part}" for key, part in value.items()) if isinstance(value, dict) else str(value)
+
+
+def _median(values: Iterable[float | None], scale: float = 1.0) -> str:
+    known = [value for value in values if value is not None]
+    return np.format_float_positional(scale * np.median(known), 3, fractional=False, trim="-") if known else UNKNOWN
