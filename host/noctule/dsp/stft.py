@@ -1,4 +1,4 @@
-"""The short-time spectrum in which calls are found. Its scale follows from the band, so it serves bats and birds."""
+"""The short-time Fourier transform, and the resolution at which calls are detected in it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +14,18 @@ BINS_ACROSS_BAND = 48  # for bats that is a window of 0.45 ms, in which a steep 
 USABLE_SHARE_OF_RATE = 0.48  # the anti-alias filter has the rest
 
 
+def stft(samples: Floats, window: Floats, hop: int) -> Complexes:
+    """The rfft (..., rows, bins) of every whole window in the samples (..., frames). Rows are `hop` frames apart."""
+    rows = max((samples.shape[-1] - len(window)) // hop + 1, 0)
+    *outer, step = samples.strides
+    # `sliding_window_view` gives the same view, but its checks are slow for a function that runs on every block.
+    windows = as_strided(samples, (*samples.shape[:-1], rows, len(window)), (*outer, hop * step, step), writeable=False)
+    return np.asarray(fft.rfft(windows * window))
+
+
 @dataclass(frozen=True)
 class Stft:
-    """Hann windows that overlap by half. A row of the spectrogram is one window; its columns are the band's bins."""
+    """Hann windows that overlap by half. Their length follows from the band, so they suit both bats and birds."""
 
     rate_hz: float
     band_hz: tuple[float, float]
@@ -60,9 +69,7 @@ class Stft:
 
     def spectra(self, samples: Floats) -> Complexes:
         """(rows, hop + 1) of all whole windows in the samples."""
-        rows, step = len(samples) // self.hop - 1, samples.strides[0]
-        windows = as_strided(samples, (rows, 2 * self.hop), (self.hop * step, step), writeable=False)
-        return np.asarray(fft.rfft(windows * self.window))
+        return stft(samples, self.window, self.hop)
 
     def power(self, samples: Floats) -> Floats:
         """(rows, bins of the band)."""

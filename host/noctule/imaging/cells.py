@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import grey_opening, maximum_filter
 from scipy.special import gammaincinv
 
 from noctule.cage.clusters import Cluster
-from noctule.dsp.stft import Stft
+from noctule.dsp.stft import Stft, stft
 from noctule.types import Complexes, Floats, Integers
 
 Excerpt: TypeAlias = tuple[NDArray[Any], float, float]
@@ -67,7 +66,7 @@ def cells_of(cluster: Cluster, excerpt: Excerpt, band_hz: tuple[float, float] | 
     signals = samples.T[cluster.columns].astype(np.float32) / (32768 if samples.dtype.kind == "i" else 1)
     window = np.hanning(length + 1)[:-1].astype(np.float32)
     window /= np.linalg.norm(window) * np.sqrt(length / 2)
-    spectra = fft.rfft(sliding_window_view(signals, length, axis=1)[:, ::hop] * window)[..., band]
+    spectra = stft(signals, window, hop)[..., band]
     powers = spectra.real**2 + spectra.imag**2  # (M, rows, bins)
 
     recorded = powers[:, :, 0].any(axis=0)  # gaps are zeros
