@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from noctule.dsp.gauss_newton import NormalEquations, gauss_newton
 from noctule.imaging.model import energy
 from noctule.imaging.wavefronts import Wavefront
 from noctule.types import Floats
@@ -155,22 +156,24 @@ class _Joiner:
         information[:, :3, :3] = np.linalg.solve(np.eye(3) + pose_variance[:, None, None] * own, own)
         information[:, 3, 3] = 1 / (lag_sd_m**2 + place_variance + (self.speed_relative_sd * ranges) ** 2)
 
-        state, trust = np.append(position, np.median(lags_m - ranges)), np.ones(len(members))
+        start, misfits = np.append(position, np.median(lags_m - ranges)), np.zeros(len(members))
         slopes = np.zeros((len(members), 4, 4))
         slopes[:, 3, 3] = 1
-        for step in range(4):
+
+        def linearise(state: Floats) -> NormalEquations:
             ranges = np.sqrt(energy(state[:3] - centres)) + 1e-9
             slopes[:, 3, :3] = units = (state[:3] - centres) / ranges[:, None]
             slopes[:, :3, :3] = (np.eye(3) - units[:, :, None] * units[:, None]) / ranges[:, None, None]
             errors = np.column_stack([directions - units, lags_m - ranges - state[3]])
             pulls = np.einsum("cij,cj->ci", information, errors)
-            misfits = np.vecdot(errors, pulls)
-            if step:
-                trust = 1 / (1 + misfits / ROBUST_SCALE)
-            weighted = slopes.mT * trust[:, None, None]
-            covariance = np.linalg.inv((weighted @ information @ slopes).sum(axis=0) + 1e-4 * np.eye(4))
-            state = state + covariance @ np.einsum("cij,cj->i", weighted, pulls)
-        return Origin(tuple(members), state[:3], covariance[:3, :3], misfits)
+            misfits[:] = np.vecdot(errors, pulls)
+            # The start is too rough to tell outliers, so the first step weighs all wavefronts alike.
+            weighted = slopes.mT if state is start else slopes.mT / (1 + misfits / ROBUST_SCALE)[:, None, None]
+            joint = (weighted @ information @ slopes).sum(axis=0) + 1e-4 * np.eye(4)
+            return NormalEquations(joint, np.einsum("cij,cj->i", weighted, pulls))
+
+        peak, equations = gauss_newton(start, linearise, 4)
+        return Origin(tuple(members), peak[:3], np.linalg.inv(equations.information)[:3, :3], misfits)
 
 
 def _place_sd_m(front: Wavefront) -> float:

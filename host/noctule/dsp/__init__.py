@@ -1,1 +1,1 @@
-"""Signal processing that the stages share: the short-time Fourier transform and the matched filter."""
+"""Numerical methods that the stages share: the short-time Fourier transform, the matched filter and a solver."""

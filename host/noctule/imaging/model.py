@@ -165,7 +165,8 @@ class Sources:
         kept = np.arange(len(self)) != index
         return replace(self, positions=self.positions[kept], variances=self.variances[:, kept])
 
-    def reweighed(self) -> "Sources":
+    @cached_property
+    def reweighted(self) -> "Sources":
         """With the variances at their fixed points (equation 27) and the noise from the projection (29)."""
         measurement = self.measurement
         freedom = measurement.snapshots * (len(measurement.microphones_m) - len(self))
@@ -178,7 +179,7 @@ class Sources:
 def sources_at(measurement: Measurement, positions: Floats) -> Sources:
     """Sources at these places (N, 3), with variances and noise fitted from a start that constrains no strength."""
     unbounded = np.full((len(measurement.wavenumbers), len(positions)), measurement.diagonal_m**2 / LEAST_NOISE)
-    return Sources(measurement, positions, unbounded, np.ones(len(unbounded))).reweighed()
+    return Sources(measurement, positions, unbounded, np.ones(len(unbounded))).reweighted
 
 
 def settled_variance(heard: Floats, gain: Floats, noise: Floats) -> Floats:

@@ -4,37 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from noctule.dsp.gauss_newton import NormalEquations, gauss_newton
 from noctule.imaging.model import Sources, adjoint
 from noctule.types import Floats
 
 MOST_STEPS = 40
 LEAST_GAIN = 0.01  # in nats: a seventh of a standard deviation from the peak
-FIRST_DAMPING, MOST_DAMPING = 1e-3, 1e4
 
 
 def refined(sources: Sources) -> Sources:
     """Levenberg-Marquardt on the positions, with variances and noise brought up to date after each step."""
-    volume, damping = sources.measurement.volume, FIRST_DAMPING
-    sources = sources.reweighed()
-    least_gain = LEAST_GAIN * sources.redundancy
-    for _ in range(MOST_STEPS if len(sources) else 0):
-        descent, information = slope_and_information(sources)
-        pressed = np.where(descent.reshape(-1, 3) < 0, volume.min_m, volume.max_m) == sources.positions
-        free = ~pressed.ravel()
-        descent, information = descent * free, information * (np.outer(free, free) | np.eye(len(free), dtype=bool))
-        while True:
-            step = np.linalg.solve(information + damping * np.diag(information.diagonal()), descent)
-            positions = np.clip(sources.positions + step.reshape(-1, 3), volume.min_m, volume.max_m)
-            moved = replace(sources, positions=positions)
-            if moved.cost <= sources.cost:
-                break
-            damping *= 8
-            if damping > MOST_DAMPING:
-                return sources
-        gain, damping, sources = sources.cost - moved.cost, damping / 5, moved.reweighed()
-        if gain < least_gain:
-            break
-    return sources
+    if not len(sources):
+        return sources.reweighted
+    volume, least_gain = sources.measurement.volume, LEAST_GAIN * sources.reweighted.redundancy
+
+    def linearise(at: Sources) -> NormalEquations:
+        descent, information = slope_and_information(at.reweighted)
+        # A coordinate that the gradient presses against a wall of the volume is held fixed.
+        free = (np.where(descent.reshape(-1, 3) < 0, volume.min_m, volume.max_m) != at.positions).ravel()
+        coupled = np.outer(free, free) | np.eye(len(free), dtype=bool)
+        return NormalEquations(information * coupled, descent * free, least_gain=least_gain)
+
+    def move(at: Sources, step: Floats) -> Sources:
+        return replace(at.reweighted, positions=np.clip(at.positions + step.reshape(-1, 3), volume.min_m, volume.max_m))
+
+    return gauss_newton(sources, linearise, MOST_STEPS, move, lambda at, to: at.reweighted.cost - to.cost)[0].reweighted
 
 
 def position_covariances(sources: Sources) -> Floats:

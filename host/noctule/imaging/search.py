@@ -103,12 +103,12 @@ class _Search:
         return sources if are_inside(free, self.volume).all() and len(free) == len(sources) else free
 
     def settled(self, sources: Sources) -> Sources:
-        return refined(sources) if self.settings.refine else sources.reweighed()
+        return refined(sources) if self.settings.refine else sources.reweighted
 
     def pruned(self, sources: Sources) -> Sources:
         """Without the sources that later ones have made needless."""
         while len(sources):
-            rivals = [sources.without(index).reweighed() for index in range(len(sources))]
+            rivals = [sources.without(index).reweighted for index in range(len(sources))]
             tried = {int(at): self.settled(rivals[at]) for at in np.argsort(list(map(_log_noise, rivals)))[:RIVALS]}
             index, fewer = min(tried.items(), key=lambda item: _log_noise(item[1]))
             if is_needed(fewer, sources, index, self.cells):

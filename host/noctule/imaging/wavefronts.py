@@ -13,6 +13,7 @@ from scipy import fft
 
 from noctule.cage.clusters import Cluster
 from noctule.direction.grid import LAGS_PER_CYCLE, Cone, curvature_m2
+from noctule.dsp.gauss_newton import NormalEquations, gauss_newton
 from noctule.imaging.cells import HOPS_PER_WINDOW, SKIRT, Cells
 from noctule.imaging.model import energy, evidence
 from noctule.types import Booleans, Complexes, Floats
@@ -24,6 +25,7 @@ SEED_ROWS = 1  # on each side of the row in which a search starts
 SEARCHES_PER_S = 400  # loudest first; the rest is reverberation
 GRID_PHASE_RAD = 1.2  # from one direction of the scan to the next, at the outermost microphone and mid-band
 RIVAL_SHARE, MOST_RIVALS = 0.7, 6  # a narrow sweep has lobes so alike that they must be compared at their tops
+STEPS = 2  # of Gauss-Newton, from a direction of the grid to the top of its lobe
 MISMATCH_SD_S = 0.2e-6  # between the delays of a board's microphones
 
 
@@ -118,13 +120,13 @@ class _Search:
         power = self._scan(span)
         if cone is not None:
             power[cone.axis @ self.directions < math.cos(cone.half_angle_rad)] = -np.inf
-        tops = [self._climb(direction, span, steps=2) for direction in self._lobes(power)]
+        tops = [self._climb(direction, span) for direction in self._lobes(power)]
         if not tops:
             return False
         fit = max(tops, key=lambda top: top.evidence.sum())
         if np.count_nonzero(fit.weights) < LEAST_CELLS / 2:
             return False
-        fit = self._climb(fit.direction, self._extent(fit), steps=2)
+        fit = self._climb(fit.direction, self._extent(fit))
         if np.count_nonzero(fit.weights) < LEAST_CELLS:
             return False
         self.residual[fit.span] -= fit.sound
@@ -136,7 +138,7 @@ class _Search:
         found = []
         for old in self.fits:
             self.residual[old.span] += old.sound
-            fit = self._climb(old.direction, old.span, steps=2)
+            fit = self._climb(old.direction, old.span)
             self.residual[fit.span] -= fit.sound
             if np.count_nonzero(fit.weights) >= LEAST_CELLS:
                 found.append(self._describe(fit))
@@ -184,15 +186,18 @@ class _Search:
         sound = strengths[:, None] * steering.conj()
         return _Fit(direction, span, weights, strengths, odds, sound, 2 * twist @ self.offsets_m, curvature)
 
-    def _climb(self, direction: Floats, span: slice, steps: int) -> _Fit:
+    def _climb(self, direction: Floats, span: slice) -> _Fit:
         fit = self._fit(direction, span)
-        for _ in range(steps if fit.curvature else 0):
-            across = np.eye(3) - np.outer(fit.direction, fit.direction)
-            spread = across @ self.offsets_m.T @ self.offsets_m @ across
-            hessian = (fit.curvature + 1) * (spread + 1e-3 * spread.trace() * np.eye(3))
-            direction = fit.direction + np.linalg.solve(hessian, across @ fit.descent)
-            fit = self._fit(direction / math.sqrt(direction @ direction), span)
-        return fit
+        return gauss_newton(fit, self._linearise, STEPS, self._turned)[0] if fit.curvature else fit
+
+    def _linearise(self, fit: _Fit) -> NormalEquations:
+        across = np.eye(3) - np.outer(fit.direction, fit.direction)
+        spread = across @ self.offsets_m.T @ self.offsets_m @ across
+        return NormalEquations((fit.curvature + 1) * (spread + 1e-3 * spread.trace() * np.eye(3)), across @ fit.descent)
+
+    def _turned(self, fit: _Fit, step: Floats) -> _Fit:
+        direction = fit.direction + step
+        return self._fit(direction / math.sqrt(direction @ direction), fit.span)
 
     def _extent(self, seed: _Fit) -> slice:
         """The unbroken run of rows through which the wavefront lasts."""

@@ -13,6 +13,7 @@ from functools import cache
 import numpy as np
 from scipy.special import j1
 
+from noctule.dsp.gauss_newton import NormalEquations, gauss_newton
 from noctule.types import Floats
 
 DB_PER_LOG_POWER = 10 / math.log(10)
@@ -76,14 +77,10 @@ def fit_beam(
     gaze = heading / speed if heading is not None and speed > 0 else None
     fit = _Fit(levels, weights, directions[nodes], wavenumbers, loudest, gaze)
 
-    states = fit.starts()
-    for _ in range(STEPS - 1):
-        states = fit.step(states).states
-    peaks = fit.step(states)
-
+    states, peaks = gauss_newton(fit.starts(), fit.linearise, STEPS, _moved)
     covariances = np.linalg.inv(peaks.information)
     log_mass = -0.5 * (peaks.cost + np.linalg.slogdet(peaks.information)[1])
-    aims = peaks.states[:, :3]
+    aims = states[:, :3]
     same_peak = (aims @ aims.T > math.cos(0.1)) & (FADED[:, None] == FADED)
     mass = np.exp(log_mass - log_mass.max()) / same_peak.sum(axis=1)
     mass /= mass.sum()
@@ -101,13 +98,11 @@ def fit_beam(
     return Beam(on_axis, math.sqrt(level_variance), aim, math.degrees(math.sqrt(aim_variance)))
 
 
-@dataclass(frozen=True)
-class _Peaks:
-    """Where S climbs stand. A state is the aim (3) and the shape (4)."""
+@dataclass(eq=False)
+class _Linearised(NormalEquations):
+    """The fits from all S starts. The state of each is the aim (3) and the shape (4)."""
 
-    states: Floats  # (S, 7)
     cost: Floats  # (S,) twice the negative log-posterior
-    information: Floats  # (S, 7, 7)
     spectra: Floats  # (S, K) on the axis, in dB over the loudest node
     spectrum_slopes: Floats  # (S, 7, K) how those fall as the state changes
 
@@ -147,10 +142,9 @@ class _Fit:
         states[FIRST_RANKS < 0, :3] = aims[ranked[[5, 2, 7, 9]]] if self.gaze is None else self.gaze
         return states
 
-    def step(self, states: Floats) -> _Peaks:
-        """One Gauss-Newton step of every climb."""
+    def linearise(self, states: Floats) -> _Linearised:
         count, aims = len(states), states[:, :3]
-        terms = self._linearise(states)
+        terms = self._slopes_and_residuals(states)
         sums = np.einsum("sick,ck->sik", terms, self.weights)
         sums[:, 7] -= self.pull
         spectra = sums @ self.spectrum_covariance
@@ -174,15 +168,9 @@ class _Fit:
             offset[:, :3] = (self.gaze - cosine[:, None] * aims) * (1 - 1 / precision[:, :1])
         information = products[:, :7, :7] + precision[:, :, None] * np.eye(7)
         information[:, :3, :3] += 1e4 * aims[:, :, None] * aims[:, None, :]  # the aim keeps its length
-        gradient = products[:, :7, 7] + precision * offset
-        move = np.linalg.solve(information, gradient[..., None])[..., 0]
-        move /= np.maximum((np.abs(move) / LONGEST_STEP).max(axis=1, keepdims=True), 1.0)
-        moved = states + move
-        moved[:, :3] /= np.sqrt((moved[:, :3] ** 2).sum(axis=1, keepdims=True))
-        moved[:, 3:] = np.minimum(np.maximum(moved[:, 3:], SHAPE_LIMITS[0]), SHAPE_LIMITS[1])
-        return _Peaks(moved, cost, information, spectra[:, 7], spectra[:, :7])
+        return _Linearised(information, products[:, :7, 7] + precision * offset, cost, spectra[:, 7], spectra[:, :7])
 
-    def _linearise(self, states: Floats) -> Floats:
+    def _slopes_and_residuals(self, states: Floats) -> Floats:
         """(S, 8, C, K): the slopes of the beam in dB along the seven parts of the state, and the levels less it."""
         aims = states[:, :3]
         log_radius, exponent, log_floor, side_share = states[:, 3:].T[..., None, None]
@@ -209,6 +197,13 @@ class _Fit:
         terms[:, 6] = side * scale
         terms[:, 7] = self.levels - DB_PER_LOG_POWER * np.log(power)
         return terms
+
+
+def _moved(states: Floats, steps: Floats) -> Floats:
+    moved = states + steps / np.maximum((np.abs(steps) / LONGEST_STEP).max(axis=1, keepdims=True), 1.0)
+    moved[:, :3] /= np.sqrt((moved[:, :3] ** 2).sum(axis=1, keepdims=True))
+    moved[:, 3:] = moved[:, 3:].clip(*SHAPE_LIMITS)
+    return np.asarray(moved)
 
 
 def _obliquity(cosine: Floats) -> Floats:

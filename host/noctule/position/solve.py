@@ -8,6 +8,7 @@ from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
 from noctule.cage.array import Array
 from noctule.cage.clusters import clusters_of
 from noctule.direction.arrival import MISMATCH_SD_S
+from noctule.dsp.gauss_newton import NormalEquations, gauss_newton
 from noctule.position import model
 from noctule.position.model import EMISSION, POSITION, SLOWNESS, TEMPLATE_STRETCH, UNKNOWNS, VELOCITY, Observations
 from noctule.types import Floats
@@ -15,7 +16,7 @@ from noctule.types import Floats
 SPEED_SD_M_S = 6.0  # along each axis; bats fly at 2 to 9 m/s
 POSITION_SD_M = 1e3  # only so that a position which the arrivals leave open has a covariance to say so
 PLANNED_MISMATCH_SD_S = 1.3 * MISMATCH_SD_S  # a plan cannot count on a good board
-MOST_STEPS = 12
+MOST_STEPS, LEAST_GAIN = 12, 0.025  # the gain is in log-posterior: about a fifth of a standard deviation from the peak
 TRUSTED_MISFIT = 4.0  # a measurement that is further off than this, in variances, loses weight in proportion
 
 
@@ -44,46 +45,53 @@ class Solution:
 
 
 def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
-    """Climb from `start_m` to the posterior's maximum, by Gauss-Newton steps with robust weights."""
-    state, prior, measured = np.zeros(UNKNOWNS), prior_information(slowness_sd), model.measured(seen)
-    state[POSITION] = start_m
-    ranges_m = np.linalg.norm(start_m - seen.centres_m, axis=1)
-    state[EMISSION] = seen.path_m[0] - ranges_m[0]
-    counts = np.maximum(seen.present.sum(axis=1) - 1, 1)
-    group = np.minimum(np.arange(measured.shape[1]), 2)
-    weights, whitener = np.ones((len(measured), 3)), model.whitener(seen, state)
-    spare = max(1, len(measured) - 4 + int((seen.present.sum(axis=1) - 1).clip(0).sum()))
+    """The posterior's maximum nearest to `start_m`, by Gauss-Newton steps with robust weights."""
+    fit = _RobustFit(seen, start_m, slowness_sd)
+    state, equations = gauss_newton(fit.start, fit.linearise, MOST_STEPS, fit.move)
+    redundancy, wider = int(len(seen.path_m) + 2 * seen.present.any(axis=1).sum() - 4), fit.widening()
+    covariance = np.linalg.inv(equations.information) * wider
+    return Solution(seen, state, covariance, fit.residuals, fit.misfit, redundancy, wider)
 
-    def widening(misfit: Floats) -> float:
-        return max(1.0, float(misfit[:, 0].sum() + misfit[:, 2] @ counts) / spare)
 
-    settled = 0
-    for count in range(MOST_STEPS):
-        residuals = measured - model.predict(seen, state)
-        white = (whitener @ residuals[..., None])[..., 0]
-        misfit = np.add.reduceat(white * white, (0, 1, 2), axis=1)
-        misfit[:, 2] /= counts
-        if settled:
+class _RobustFit:
+    """All weights stay at one until the position has settled, because residuals far from it say nothing of outliers."""
+
+    def __init__(self, seen: Observations, start_m: Floats, slowness_sd: float) -> None:
+        self.seen, self.prior, self.measured = seen, prior_information(slowness_sd), model.measured(seen)
+        self.ranges_m, self.start = np.linalg.norm(start_m - seen.centres_m, axis=1), np.zeros(UNKNOWNS)
+        self.start[POSITION], self.start[EMISSION] = start_m, seen.path_m[0] - self.ranges_m[0]
+        pairs = seen.present.sum(axis=1) - 1
+        self.counts, self.spare = np.maximum(pairs, 1), max(1, len(pairs) - 4 + int(pairs.clip(0).sum()))
+        self.group = np.minimum(np.arange(self.measured.shape[1]), 2)
+        self.weights, self.whitener = np.ones((len(pairs), 3)), model.whitener(seen, self.start)
+        self.steps, self.settled = 0, False
+
+    def linearise(self, state: Floats) -> NormalEquations:
+        self.residuals = self.measured - model.predict(self.seen, state)
+        white = (self.whitener @ self.residuals[..., None])[..., 0]
+        self.misfit: Floats = np.add.reduceat(white * white, (0, 1, 2), axis=1)
+        self.misfit[:, 2] /= self.counts
+        if self.settled:
             # Where all the errors are larger than stated, no one of them is singled out.
-            weights = np.minimum(1, TRUSTED_MISFIT * widening(weights * misfit) / (misfit + 1e-12))
-        root = np.sqrt(weights)[:, group]
-        design = ((whitener @ model.jacobian(seen, state)) * root[..., None]).reshape(-1, UNKNOWNS)
-        information = design.T @ design + np.diag(prior)
-        pull = design.T @ (white * root).ravel()
-        pull[3:] -= prior[3:] * state[3:]
-        step = np.linalg.solve(information, pull)
-        gain = float(step @ pull)
-        if gain < 0.05 and settled:
-            break
+            self.weights = np.minimum(1, TRUSTED_MISFIT * self.widening() / (self.misfit + 1e-12))
+        root = np.sqrt(self.weights)[:, self.group]
+        design = ((self.whitener @ model.jacobian(self.seen, state)) * root[..., None]).reshape(-1, UNKNOWNS)
+        descent = design.T @ (white * root).ravel()
+        descent[3:] -= self.prior[3:] * state[3:]
+        return NormalEquations(design.T @ design + np.diag(self.prior), descent, least_gain=LEAST_GAIN * self.settled)
+
+    def move(self, state: Floats, step: Floats) -> Floats:
         # Far from a small array the range is nearly free, and a full step could leap through the array.
-        moved_m = float(np.linalg.norm(step[POSITION]))
-        state = state + step * min(1.0, 0.5 * ranges_m.min() / (moved_m + 1e-12) + 0.05)
-        settled += settled or moved_m < 0.01 * ranges_m.min() or count >= 4
-        if settled == 1:
-            whitener = model.whitener(seen, state)
-    redundancy = int(len(measured) + 2 * seen.present.any(axis=1).sum() - 4)
-    wider = widening(weights * misfit)
-    return Solution(seen, state, np.linalg.inv(information) * wider, residuals, misfit, redundancy, wider)
+        moved_m, nearest_m = float(np.linalg.norm(step[POSITION])), self.ranges_m.min()
+        state = state + step * min(1.0, 0.5 * nearest_m / (moved_m + 1e-12) + 0.05)
+        self.steps += 1
+        if not self.settled and (moved_m < 0.01 * nearest_m or self.steps > 4):
+            self.settled, self.whitener = True, model.whitener(self.seen, state)
+        return state
+
+    def widening(self) -> float:
+        misfit = self.weights * self.misfit
+        return max(1.0, float(misfit[:, 0].sum() + misfit[:, 2] @ self.counts) / self.spare)
 
 
 def posterior_on(solution: Solution, points_m: Floats) -> Floats:
