@@ -10,7 +10,7 @@ from noctule.types import Floats
 KELVIN = 273.15
 STANDARD_PRESSURE_KPA = 101.325
 CARBON_DIOXIDE = 420e-6  # mole fraction outdoors
-AIR_RANGES = {"temperature_c": (-40, 55), "humidity_percent": (0, 100), "pressure_kpa": (40, 120)}  # where bats live
+AIR_RANGES = {"temperature_c": (-40, 55), "humidity_percent": (0, 100), "pressure_kpa": (40, 120)}  # plausible on Earth
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Air:
     humidity_percent: float = 50.0
     pressure_kpa: float = STANDARD_PRESSURE_KPA
     temperature_sd_c: float = 2.0
-    speed_of_sound_m_s: float | None = None  # where the user states it, in place of Cramer's
+    speed_of_sound_m_s: float | None = None  # if the user states it, it replaces the computed speed
 
 
 def speed_of_sound(air: Air) -> float:
@@ -39,7 +39,7 @@ def speed_of_sound(air: Air) -> float:
 
 
 def speed_of_sound_relative_sd(air: Air) -> float:
-    """The speed goes with the square root of the absolute temperature."""
+    """The relative error that follows from the temperature's, as the speed is proportional to the root of kelvin."""
     return air.temperature_sd_c / (2 * (air.temperature_c + KELVIN))
 
 

@@ -49,21 +49,21 @@ class Node:
     azimuth_deg: float = 0.0
     elevation_deg: float = 0.0
     roll_deg: float = 0.0
-    position_sd_m: float = 0.05  # for each axis; the defaults are a tape measure's
+    position_sd_m: float = 0.05  # for each axis; this default and the next suit a tape measure
     angle_sd_deg: float = 4.0
-    microphone_sd_m: tuple[float, ...] | None = None  # each microphone's own error, as a table states it
-    microphone_delays_s: tuple[float, ...] | None = None  # how late each microphone hears, from a survey
-    has_face: bool = True  # False for a table, whose microphones may hear from any side
+    microphone_sd_m: tuple[float, ...] | None = None  # the error of each microphone's position, as a table states it
+    microphone_delays_s: tuple[float, ...] | None = None  # each microphone's signal delay, fitted by a survey
+    has_face: bool = True  # False for a microphone table, where sound may come from any side
     sync_channel: int | None = None
     full_scale_db: float | None = None
     response: Response = Response()
     address: str | None = None
     public_key: str | None = None
     host_key_file: Path | None = None  # holds the secret key with which this host speaks to the node
-    spare_channels: bool = False  # `channels` were listed one by one, so the recorder may have more
+    spare_channels: bool = False  # True if `channels` was given explicitly, so the recorder may have unused ones
 
     def with_only(self, members: tuple[int, ...]) -> "Node":
-        """The node with those of its microphones."""
+        """A copy of the node that has only the microphones with these indices."""
 
         def own(values: tuple[Any, ...] | None) -> Any:
             return values and tuple(values[member] for member in members)
@@ -74,26 +74,24 @@ class Node:
     @cached_property
     def rotation(self) -> Floats:
         """(3, 3), from the board's frame to the world's."""
-        angles = np.radians([self.azimuth_deg, -self.elevation_deg, self.roll_deg])
-        (cz, cy, cx), (sz, sy, sx) = np.cos(angles), np.sin(angles)
-        about_z = np.array([[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]])
-        about_y = np.array([[cy, 0, sy], [0, 1, 0], [-sy, 0, cy]])
-        about_x = np.array([[1, 0, 0], [0, cx, -sx], [0, sx, cx]])
-        return np.asarray(about_z @ about_y @ about_x)
+        from scipy.spatial.transform import Rotation  # slow to load, and many commands import this module
+
+        angles_deg = [self.azimuth_deg, -self.elevation_deg, self.roll_deg]
+        return np.asarray(Rotation.from_euler("ZYX", angles_deg, degrees=True).as_matrix())
 
     @cached_property
     def world_microphones_m(self) -> Floats:
-        """(M, 3)."""
+        """(M, 3) positions in the world frame."""
         return np.asarray(self.position_m + self.microphones_m @ self.rotation.T)
 
 
 @dataclass(frozen=True)
 class Distance:
-    """A measured distance between the origins of two nodes, which a survey keeps to."""
+    """A measured distance between the origins of two nodes, which constrains a survey."""
 
     between: tuple[str, str]
     distance_m: float
-    sd_m: float = 0.002  # a laser range finder's
+    sd_m: float = 0.002  # the error of a laser range finder
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +99,7 @@ class Array:
     nodes: tuple[Node, ...]
     air: Air
     volume: Volume | None = None
-    band_hz: tuple[float, float] | None = None  # None listens for bats
+    band_hz: tuple[float, float] | None = None  # None selects the default band for bats
     distances: tuple[Distance, ...] = ()
 
     def node(self, name: str) -> Node:

@@ -46,7 +46,7 @@ def overridden(
     speed_of_sound: float | None = None,
     volume: Sequence[float] | Volume | None = None,
 ) -> Array:
-    """The array with the user's options put in, and checked. `volume` is two opposite corners, as six numbers."""
+    """Apply the user's options to the array and check it. `volume` is two opposite corners, as six numbers."""
     if band_hz is not None:
         array = replace(array, band_hz=(float(band_hz[0]), float(band_hz[1])))
     if speed_of_sound is not None:
@@ -72,8 +72,7 @@ def read_text(path: Path) -> str:
 def array_to_toml(array: Array) -> str:
     """The text of an array file, which `parse_array` reads back as the same array."""
     shared = array.nodes[0].response if len({node.response for node in array.nodes}) == 1 else Response()
-    sections = [("", {"band_hz": array.band_hz})] if array.band_hz else []
-    tables: list[tuple[str, dict[str, Any]]] = [*sections, ("[air]", asdict(array.air))]
+    tables: list[tuple[str, dict[str, Any]]] = [("", {"band_hz": array.band_hz}), ("[air]", asdict(array.air))]
     if array.volume is not None:
         tables.append(("[volume]", asdict(array.volume)))
     if shared != Response():
@@ -105,7 +104,7 @@ def _node_keys(node: Node) -> dict[str, Any]:
 
 
 def _from_toml(text: str, source: str | Path) -> Array:
-    from noctule.cage.array_schema import checked  # a table needs no pydantic, which takes 0.1 s to load
+    from noctule.cage.array_schema import checked  # pydantic takes 0.1 s to load; a microphone table needs none
 
     try:
         file = checked(tomllib.loads(text), source)

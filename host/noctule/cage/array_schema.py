@@ -11,7 +11,7 @@ from noctule.cage.air import AIR_RANGES
 from noctule.errors import InputError
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Spread = Annotated[Number, Field(ge=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
 Channel = Annotated[int, Field(strict=True, ge=1)]
 Point = Annotated[tuple[Number, ...], Field(min_length=3, max_length=3)]
 
@@ -29,11 +29,11 @@ class AirSection(Section):
     temperature_c: Number | None = None
     humidity_percent: Number | None = None
     pressure_kpa: Number | None = None
-    temperature_sd_c: Spread | None = None
+    temperature_sd_c: NonNegative | None = None
     speed_of_sound_m_s: Number | None = None
 
     @model_validator(mode="after")
-    def _on_earth(self) -> Self:
+    def _in_range(self) -> Self:
         for key, (low, high) in AIR_RANGES.items():
             if (value := getattr(self, key)) is not None and not low <= value <= high:
                 raise ValueError(f"{key} is {value:g}, outside {low} to {high}: perhaps it is in another unit")
@@ -46,7 +46,7 @@ class VolumeSection(Section):
 
 
 class ResponseSection(Section):
-    frequency_hz: tuple[Spread, ...] | None = None
+    frequency_hz: tuple[NonNegative, ...] | None = None
     frequency_db: tuple[Number, ...] | None = None
     angle_deg: tuple[Annotated[Number, Field(ge=0, le=180)], ...] | None = None
     angle_db: tuple[Number, ...] | None = None
@@ -71,11 +71,11 @@ class NodeSection(Section):
     azimuth_deg: Annotated[Number, Field(ge=-360, le=360)] | None = None
     elevation_deg: Annotated[Number, Field(ge=-180, le=180)] | None = None
     roll_deg: Annotated[Number, Field(ge=-360, le=360)] | None = None
-    position_sd_m: Annotated[Spread, Field(le=2)] | None = None
-    angle_sd_deg: Annotated[Spread, Field(le=180)] | None = None
+    position_sd_m: Annotated[NonNegative, Field(le=2)] | None = None
+    angle_sd_deg: Annotated[NonNegative, Field(le=180)] | None = None
     channels: tuple[Channel, ...] | None = None
     sync_channel: Channel | None = None
-    microphone_sd_m: tuple[Spread, ...] | None = None
+    microphone_sd_m: tuple[NonNegative, ...] | None = None
     microphone_delays_s: tuple[Annotated[Number, Field(ge=-0.1, le=0.1)], ...] | None = None
     has_face: bool | None = None
     full_scale_db: Annotated[Number, Field(gt=0, le=200)] | None = None
@@ -132,7 +132,7 @@ def checked(document: dict[str, Any], source: str | Path) -> ArrayFile:
     try:
         return ArrayFile.model_validate(document)
     except ValidationError as error:
-        # A misspelt key also shows as a missing one, and the spelling is the cause.
+        # A misspelt key is reported both as unknown and as missing. The first is the real cause, so it is preferred.
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         raise InputError(source, *_explain(first, document)) from None
 

@@ -1,4 +1,4 @@
-"""Clusters: the sets of microphones that stand close enough for the phase of a call to hold between them."""
+"""Clusters: the sets of microphones that are close enough together for a call to be coherent between them."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 from noctule.cage.array import Array, Node, Volume
 from noctule.types import Floats
 
-SPAN_M = 0.2  # across more, the caller's own phase differs between the microphones
-FLATNESS = 0.05  # microphones thinner than this share of their length count as a line, or as a plane
-OPEN_REACH_M = 15.0  # how far a bat is heard, where the user states no volume
+SPAN_M = 0.2  # across a wider cluster, the phase that the caller emits differs between the microphones
+FLATNESS = 0.05  # a cluster thinner than this share of its length counts as a line, or as a plane
+OPEN_REACH_M = 15.0  # the detection range of a bat, which bounds the search if the user states no volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +20,11 @@ class Cluster:
 
     name: str
     node: Node
-    members: tuple[int, ...]  # indices into the node's microphones; the first is the one that is listened to
+    members: tuple[int, ...]  # indices into the node's microphones; detection runs on the first
 
     @cached_property
     def columns(self) -> list[int]:
-        """Of the members, in a block's samples."""
+        """The members' columns in a block's samples."""
         return [self.node.channels[member] - 1 for member in self.members]
 
     @cached_property
@@ -70,18 +70,18 @@ class Cluster:
 
     @cached_property
     def normal(self) -> Floats | None:
-        """Of the plane in which all members lie, if they do: it hears both sides alike."""
+        """The normal of a planar cluster, which cannot tell its two sides apart; None for any other."""
         extents, axes = self._axes
         return axes[2] if self.gives_direction and extents[2] < FLATNESS * extents[0] else None
 
     @cached_property
     def plane_fit(self) -> Floats:
-        """(M, M) that takes the members' delays to those of the nearest plane wave."""
+        """(M, M) matrix that projects the members' delays onto those of the best-fitting plane wave."""
         design = np.column_stack([self.offsets_m / self.radius_m, np.ones(len(self.members))])
         return np.asarray(design @ np.linalg.pinv(design, rcond=FLATNESS / 2))
 
     def without(self, dead: frozenset[int]) -> "Cluster | None":
-        """What is left when those of the node's microphones are dead."""
+        """The cluster without the dead microphones. If the rest give no direction, only the first of them is kept."""
         left = Cluster(self.name, self.node, tuple(member for member in self.members if member not in dead))
         if not left.members:
             return None
@@ -96,7 +96,7 @@ def clusters_of(array: Array) -> list[Cluster]:
 
 
 def volume_of(array: Array) -> Volume:
-    """The stated volume, or else all that is within earshot."""
+    """The stated volume, or else a box that extends the detection range beyond the microphones."""
     if array.volume is not None:
         return array.volume
     microphones = np.vstack([node.world_microphones_m for node in array.nodes])
@@ -107,7 +107,7 @@ def volume_of(array: Array) -> Volume:
 def _split(node: Node) -> list[Cluster]:
     points = node.microphones_m
     apart = np.linalg.norm(points[:, None] - points, axis=2)
-    # Going by place, not by channel, gives the same clusters however the microphones are plugged in.
+    # Sorting by position, not by channel, gives the same clusters however the microphones are plugged in.
     left: list[int] = np.lexsort(points.T).tolist()
     groups: list[list[int]] = []
     while left:

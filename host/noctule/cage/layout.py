@@ -17,20 +17,19 @@ def ellipse_board(angles_deg: tuple[float, ...], width_m: float, height_m: float
     return np.round(np.column_stack([0 * angles, width_m / 2 * np.cos(angles), height_m / 2 * np.sin(angles)]), 4)
 
 
-# Uneven steps, so that no two pairs share their side lobes. The microphones are 4 to 11 cm apart.
+# The angles are uneven so that no two pairs share their side lobes. The microphones are 4 to 11 cm apart.
 FIVE_MICROPHONES = ellipse_board((5, 72, 148, 205, 285), 0.114, 0.084)
 SEVEN_MICROPHONES = ellipse_board((20, 61, 125, 170, 232, 268, 331), 0.09, 0.12)
 
 
 def nodes_around(volume: Volume, count: int, board: Floats = FIVE_MICROPHONES) -> tuple[Node, ...]:
-    """Nodes along the walls, corners first, facing the middle; low and high in turn, so not in one plane."""
+    """Place nodes along the walls, corners first, facing the middle. Heights alternate, so they are not coplanar."""
     size = volume.max_m - volume.min_m
     inset = np.minimum(INSET_M, size / 5)
     low, high = volume.min_m + inset, volume.max_m - inset
     corners = np.array([[low[0], low[1]], [high[0], low[1]], [high[0], high[1]], [low[0], high[1]], [low[0], low[1]]])
-    walls = [
-        wall for wall in range(4) if size[wall % 2] > size[:2].max() / 3
-    ]  # a tunnel's ends have enough in their corners
+    # The short end walls of a tunnel get no nodes besides those in their corners.
+    walls = [wall for wall in range(4) if size[wall % 2] > size[:2].max() / 3]
     steps = math.ceil(max(count - 4, 0) / len(walls)) + 1
     along_walls = sorted([*range(4), *(wall + step / steps for step in range(1, steps) for wall in walls)][:count])
     nodes = []

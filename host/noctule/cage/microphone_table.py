@@ -13,13 +13,13 @@ from noctule.cage.array import Array, Node
 from noctule.errors import InputError
 
 NODE_NAME = "recorder"
-DEFAULT_SD_M = 0.01  # a tape measure, from one microphone to the next
+DEFAULT_SD_M = 0.01  # the error of a tape measure between neighbouring microphones
 REQUIRED = ("channel", "x", "y", "z")
 METRES_PER_UNIT = {None: 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}
 HEADING = re.compile(r"\W*(channel|x|y|z|sd)(?:[\W_]+(m|cm|mm))?\W*", re.IGNORECASE)  # x, X (mm), x_m
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
-Columns = dict[str, tuple[int, float]]  # of each heading, its place in a row and the metres in its unit
+Columns = dict[str, tuple[int, float]]  # heading -> (index in a row, metres per unit); "end" has the header's length
 
 
 def parse_table(text: str, source: str | Path) -> Array:
@@ -59,7 +59,7 @@ def parse_table(text: str, source: str | Path) -> Array:
 
 
 def _below_header(text: str, source: str | Path) -> tuple[Columns, list[Row], str]:
-    """The header is the first row that, with some delimiter, names all the columns."""
+    """Find the header: the first row that names all columns. Returns those, the rows below it and the delimiter."""
     most: Columns = {}
     for delimiter in ",;\t| ":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -92,7 +92,7 @@ def _units_in(row: Row, columns: Columns) -> Columns:
 
 
 def _is_microphone(row: Row, columns: Columns) -> bool:
-    """Empty rows, comments and a note in a single cell are not."""
+    """False for an empty row, a comment, or a note in a single cell."""
     filled = [cell for name in REQUIRED if (cell := _cell(row, name, columns))]
     is_note = len(filled) == 1 and not filled[0].isdigit()
     return bool(filled) and not is_note and not row[1][0].startswith("#")

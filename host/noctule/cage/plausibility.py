@@ -1,4 +1,4 @@
-"""Checks of an array as a whole: slips of unit, and entries that contradict each other."""
+"""Checks of an array as a whole: wrong units, and entries that contradict each other."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -11,8 +11,8 @@ from noctule.errors import InputError
 
 MAX_MICROPHONES = 1024
 MAX_SPAN_M = 500.0  # between microphones; birdsong carries no further
-MAX_SPAN_FOR_BATS_M = 100.0  # air takes 70 dB from 25 kHz over this distance
-MAX_BOARD_M = 5.0  # among several nodes, each is a board or a frame on a tripod
+MAX_SPAN_FOR_BATS_M = 100.0  # air absorbs 70 dB at 25 kHz over this distance
+MAX_BOARD_M = 5.0  # in an array of several nodes, each node is a board or a frame on a tripod
 VOLUME_PER_SPAN = 2.0  # a volume's side may be this many times the largest span
 SPEED_RANGE_M_S = (250.0, 1600.0)  # cold air to sea water
 LOWEST_TOP_HZ = 300.0  # a band that ends below this was given in kilohertz
@@ -20,7 +20,7 @@ IN_METRES = "Lengths are in metres: if these are millimetres, divide them by 100
 
 
 def check_array(array: Array, source: str | Path, options: Collection[str] = ()) -> None:
-    """Raise InputError for what cannot be meant. `options` names those that overrode the file."""
+    """Raise InputError for implausible values. An option in `options` overrode the file, so it gets the blame."""
 
     def blamed(option: str) -> str | Path:
         return option if option in options else source
@@ -32,9 +32,8 @@ def check_array(array: Array, source: str | Path, options: Collection[str] = ())
     if array.band_hz is not None:
         low, high = array.band_hz
         if not 0 <= low < high < np.inf:
-            raise InputError(
-                blamed("--band"), f"{low:g} to {high:g} Hz is no band", "Give its low end, then its high end"
-            )
+            cause = f"{low:g} to {high:g} Hz is no band"
+            raise InputError(blamed("--band"), cause, "Give its low end, then its high end")
         if high < LOWEST_TOP_HZ:
             cause = f"the band {low:g} to {high:g} looks like kilohertz"
             raise InputError(blamed("--band"), cause, f"Give it in hertz: {low * 1000:g} {high * 1000:g}")
@@ -89,7 +88,7 @@ def _check_microphones(array: Array, source: str | Path) -> None:
 
 def _check_near_volume(array: Array, diagonal_m: float, source: str | Path) -> None:
     assert array.volume is not None
-    reach_m = max(20.0, 3 * diagonal_m)  # microphones may stand well outside the volume, but not out of earshot
+    reach_m = max(20.0, 3 * diagonal_m)  # microphones may stand well outside the volume, but within detection range
     for node in array.nodes:
         outside = array.volume.distance_outside_m(node.world_microphones_m).max()
         if outside > reach_m:

@@ -28,7 +28,7 @@ def rigid_fit(source: Floats, target: Floats, weights: Floats | None = None) -> 
 
 
 def turn_deg(rotation: Floats) -> Floats:
-    """The angles by which rotations (..., 3, 3) turn."""
+    """The angle of each rotation (..., 3, 3). Unlike `Rotation.from_matrix`, it accepts any matrix from a file."""
     chord = np.linalg.norm(rotation - np.eye(3), axis=(-2, -1)) / math.sqrt(8)
     return np.asarray(np.degrees(2 * np.arcsin(np.minimum(chord, 1))))
 
@@ -43,12 +43,13 @@ def with_pose(node: Node, rotation: Floats, position_m: Floats) -> Node:
         elevation_deg=math.degrees(math.atan2(up, math.hypot(east, north))),
         roll_deg=0.0,
     )
-    roll = facing.rotation.T @ rotation  # what is left; found this way, it is right for a board that faces straight up
+    # Roll is the rotation that remains. `Rotation.as_euler` would warn of gimbal lock if the board faces straight up.
+    roll = facing.rotation.T @ rotation
     return replace(facing, roll_deg=math.degrees(math.atan2(roll[2, 1], roll[1, 1])))
 
 
 def updated_text(text: str, array: Array, keys: Sequence[str] = POSE_KEYS) -> str:
-    """An array file's text with those keys of each node, and the volume, as `array` has them. Comments stay."""
+    """Update the volume and those keys of each node in an array file's text from `array`, keeping its comments."""
     document: Any = tomlkit.parse(text)
     edited: list[tuple[Any, Any, Sequence[str]]] = [
         (table, array.node(table["name"]), keys) for table in document["nodes"]
