@@ -24,13 +24,13 @@ CASES = {
 }
 
 
-def misses(clocks: Clocks, true: Clocks, time_s: float) -> list[tuple[float, float]]:
-    """Of each node against the first: the error, and the stated one."""
-    said = []
+def clock_errors(clocks: Clocks, true: Clocks, time_s: float) -> list[tuple[float, float]]:
+    """The true and the stated error of each node's clock, relative to the first node's."""
+    readings = []
     for node in NODES:
         if clock := clocks.clock(node, 0):
-            said.append((clock.time_s(true.clock(node, 0).frame(time_s)), clock.sd_s(time_s)))
-    return [(own_s - said[0][0], np.hypot(sd_s, said[0][1])) for own_s, sd_s in said[1:]]
+            readings.append((clock.time_s(true.clock(node, 0).frame(time_s)), clock.sd_s(time_s)))
+    return [(own_s - readings[0][0], np.hypot(sd_s, readings[0][1])) for own_s, sd_s in readings[1:]]
 
 
 def rms_ns(rows: list[tuple[float, float]]) -> str:
@@ -44,7 +44,7 @@ def measure(faults: tuple[simulation.Faults, ...], seconds: float, folder: Path)
     begin = time.process_time()
     clocks = fit_clocks(recording, made.array)
     offline_s = time.process_time() - begin
-    offline = [row for time_s in np.arange(0.2, seconds - 0.2, 0.1) for row in misses(clocks, true, time_s)]
+    offline = [row for time_s in np.arange(0.2, seconds - 0.2, 0.1) for row in clock_errors(clocks, true, time_s)]
 
     aligner, live, live_s, locked_s = Aligner(made.array), [], 0.0, None
     for block in blocks_in_time_order(recording, clocks, clocks.start_s, clocks.end_s, LIVE_BLOCK_S):
@@ -54,7 +54,7 @@ def measure(faults: tuple[simulation.Faults, ...], seconds: float, folder: Path)
         now_s = clocks.clock(block.node, 0).time_s(block.end)
         if block.node == NODES[-1] and all(aligner.clock(node, 0) for node in NODES):
             locked_s = locked_s or now_s - max(start_s for start_s, _ in clocks.spans_s.values())
-            live += misses(aligner, true, now_s)
+            live += clock_errors(aligner, true, now_s)
     clock = clocks.clock(NODES[1], 0)
     lookup_us = timeit.timeit(lambda: clock.time_s(1e6), number=10_000, timer=time.process_time) * 100
     return (

@@ -1,4 +1,4 @@
-"""The operator's corrections to a table of calls. They stand in a file beside it, so a rerun cannot lose them."""
+"""The operator's corrections to a table of calls. They are kept in a file beside it, so a rerun cannot lose them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from noctule.files import replacing
 from noctule.results.findings import Call, Findings, Unplaced
 from noctule.results.tables import read_findings
 
-# A new survey moves an emission time by its own error over the speed of sound. This allows for 0.7 m, and is
-# less than half the interval of the fastest buzz.
+# A new survey shifts an emission time by the change in position over the speed of sound. This tolerance allows for
+# 0.7 m, and is less than half the call interval of the fastest feeding buzz.
 SAME_CALL_S = 0.002
-SAME_INSTANT_S = 0.0003  # this close it is the same call wherever it is put, as after a change of origin
+SAME_INSTANT_S = 0.0003  # calls this close in time are the same whatever their positions, as after a change of origin
 ROUGH_SPEED_OF_SOUND_M_S = 343.0
 REJECTED = "rejected by the operator"
 
@@ -26,18 +26,18 @@ class _Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Emission(_Model):
-    """Names a call in a way that outlasts its `call_id`. The position tells apart two bats that call at once."""
+class CallKey(_Model):
+    """Identifies a call even if a rerun changes its `call_id`. The position separates two bats that call at once."""
 
     time_s: float
     position_m: tuple[float, float, float]
 
     @classmethod
-    def of(cls, call: Call) -> "Emission":
+    def of(cls, call: Call) -> "CallKey":
         return cls(time_s=call.time_s, position_m=call.position_m.tolist())
 
     def index_in(self, calls: Sequence[Call]) -> int | None:
-        """Which of the calls, in order of time, this is."""
+        """The index of this call in `calls`, which are in order of time; None if it is not among them."""
         first = bisect_left(calls, self.time_s - SAME_CALL_S, key=_time_s)
         misfits_s = {}
         for index in range(first, bisect_right(calls, self.time_s + SAME_CALL_S, key=_time_s)):
@@ -49,10 +49,10 @@ class Emission(_Model):
 
 
 class Edit(_Model):
-    call: Emission
+    call: CallKey
     rejected: bool = False
     track: int | None = None
-    joins: Emission | None = None  # a call of that track, which finds it again if a rerun numbers the tracks anew
+    joins: CallKey | None = None  # a call on that track, by which the track is found if a rerun renumbers it
 
 
 class _EditsFile(_Model):
@@ -77,17 +77,17 @@ def read_edits(table: Path) -> list[Edit]:
 
 
 def edit_call(table: Path, calls: Sequence[Call], index: int, *, rejected: bool, track: int | None) -> None:
-    """Put on record what is to become of `calls[index]`, in place of any earlier edit of it.
+    """Save an edit of `calls[index]`, replacing any earlier edit of that call.
 
-    `calls` are the table's own, unedited and in order of time. A `track` of None leaves the call on its own.
+    `calls` are the table's own, unedited and in order of time. A `track` of None keeps the call's original track.
     """
     edits = [edit for edit in read_edits(table) if edit.call.index_in(calls) != index]
     if track == calls[index].track:
         track = None
     if rejected or track is not None:
         members = [call for call in calls if track is not None and call.track == track]
-        joins = Emission.of(members[len(members) // 2]) if members else None
-        edits.append(Edit(call=Emission.of(calls[index]), rejected=rejected, track=track, joins=joins))
+        joins = CallKey.of(members[len(members) // 2]) if members else None
+        edits.append(Edit(call=CallKey.of(calls[index]), rejected=rejected, track=track, joins=joins))
     with replacing(edits_path(table)) as draft:
         draft.write_text(_EditsFile(edits=edits).model_dump_json(indent=1), encoding="utf-8")
 
@@ -113,7 +113,7 @@ def mark_edits(calls: Sequence[Call], edits: Sequence[Edit]) -> list[Call]:
 
 
 def apply_edits(findings: Findings, edits: Sequence[Edit]) -> Findings:
-    """Rejected calls go among the unplaced, moved ones change track, and the intervals around both follow."""
+    """Move rejected calls to the unplaced ones and moved calls to their new track, and update the call intervals."""
     calls = sorted(findings.calls, key=_time_s)
     marked = mark_edits(calls, edits)
     kept = [call for call in marked if "rejected" not in call.flags]
@@ -126,7 +126,7 @@ def apply_edits(findings: Findings, edits: Sequence[Edit]) -> Findings:
 
 
 def read_edited(table: Path) -> Findings:
-    """A table of calls as the operator left it."""
+    """Read a table of calls and apply the operator's edits."""
     return apply_edits(read_findings(table), read_edits(table))
 
 

@@ -10,7 +10,7 @@ from noctule.errors import InputError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, with the same suffix; it takes the place of `path` only if the writing succeeds."""
+    """Yield a temporary path with the same suffix. It replaces `path` only if the writing succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.{os.getpid()}.draft{path.suffix}")
     try:

@@ -4,12 +4,12 @@ import os
 
 
 def printable(text: str) -> str:
-    """A label or a node's message, without what would steer a terminal."""
+    """Escape control characters, so that a label or a node's message cannot send commands to the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-def say_aloud(line: str) -> None:
-    """Print, unless the terminal has gone: that must not end a capture."""
+def print_line(line: str) -> None:
+    """Print a line. If the terminal has closed, discard all further output, so that a capture keeps going."""
     try:
         print(line, flush=True)
     except OSError:

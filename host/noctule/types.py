@@ -13,13 +13,13 @@ Integers: TypeAlias = NDArray[Any]
 Booleans: TypeAlias = NDArray[np.bool_]
 
 Progress: TypeAlias = Callable[[float], None]
-"""Is told the share of a job that is done, from 0 to 1."""
+"""A callback that receives the share of a job that is done, from 0 to 1."""
 
 
 def no_progress(_share: float) -> None:
-    """The `Progress` of a caller who does not watch."""
+    """The default `Progress`, which does nothing."""
 
 
 def part_of(progress: Progress, index: int, count: int) -> Progress:
-    """The progress of one among `count` equal steps."""
+    """The `Progress` for step `index` of a job that has `count` equal steps."""
     return lambda share: progress((index + share) / count)

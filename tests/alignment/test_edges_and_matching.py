@@ -58,7 +58,7 @@ def test_any_labs_signal_matches_itself_and_no_other_night(kind):
         assert match_edges(own_s, other_night_s) is None
 
 
-def test_short_stretches_of_different_nights_never_match():
+def test_short_spans_of_different_nights_never_match():
     rng = np.random.default_rng(2)
     for make in SIGNALS.values():
         assert not any(match_edges(np.cumsum(make(rng, 12)), np.cumsum(make(rng, 300))) for _ in range(100))

@@ -26,7 +26,7 @@ def aligned(folder, *recorders):
     return noctule.align(folder, write_files(folder, recorders, EDGES_S))
 
 
-def said(clocks, words):
+def nodes_with_notice(clocks, words):
     return [notice.node for notice in clocks.notices if words in notice.text]
 
 
@@ -56,7 +56,7 @@ def test_different_rates_and_starts_minutes_apart(tmp_path):
 def test_a_faulty_sync_is_found_at_its_node_and_worked_around(tmp_path, faulty, fault, words, limit_s):
     recorders = [replace(r, **fault) if index == faulty else r for index, r in enumerate((A, B, C))]
     clocks = aligned(tmp_path, *recorders)
-    assert [notice.node for notice in clocks.notices] == said(clocks, words) == [recorders[faulty].node]
+    assert [notice.node for notice in clocks.notices] == nodes_with_notice(clocks, words) == [recorders[faulty].node]
     for one, other in ((A, B), (A, C), (B, C)):
         error_s, sd_s = disagreement_s(clocks, one, other, SHARED_S)
         assert error_s.max() < limit_s
@@ -73,12 +73,12 @@ def test_the_stated_error_grows_only_at_the_node_that_lost_its_sync(tmp_path):
 def test_lost_pulses(tmp_path):
     clocks = aligned(tmp_path, A, replace(B, lost_share=0.15))
     assert disagreement_s(clocks, A, B, SHARED_S)[0].max() < 0.15e-6
-    assert said(clocks, "missing or doubled") == ["b"]
+    assert nodes_with_notice(clocks, "missing or doubled") == ["b"]
 
 
 @pytest.mark.parametrize("node", "ab")
 @pytest.mark.parametrize("dropped", [3, 4096])
-def test_frames_that_a_sound_card_dropped_without_a_word(tmp_path, node, dropped):
+def test_frames_that_a_sound_card_dropped_unreported(tmp_path, node, dropped):
     array = write_files(tmp_path, (A, B), EDGES_S)
     samples, rate_hz = soundfile.read(tmp_path / f"{node}.wav", dtype="int16")
     soundfile.write(tmp_path / f"{node}.wav", np.delete(samples, slice(240000, 240000 + dropped), axis=0), rate_hz)
@@ -86,7 +86,7 @@ def test_frames_that_a_sound_card_dropped_without_a_word(tmp_path, node, dropped
     after = [replace(r, start_s=r.start_s + (r.node == node) * dropped / rate_hz / (1 + r.ppm / 1e6)) for r in (A, B)]
     assert disagreement_s(clocks, A, B, np.linspace(1, 5, 50))[0].max() < 0.15e-6
     assert disagreement_s(clocks, *after, np.linspace(6.4, 9.8, 50))[0].max() < 0.15e-6
-    assert said(clocks, "jumps by") == ["b"]
+    assert nodes_with_notice(clocks, "jumps by") == ["b"]
 
 
 @pytest.mark.parametrize(
@@ -94,10 +94,10 @@ def test_frames_that_a_sound_card_dropped_without_a_word(tmp_path, node, dropped
 )
 def test_an_hour_of_wander_leaves_no_growing_error(wander_ppm, jitter_s, limit_s):
     edges_s, recorder = sync_edges(3000), Recorder("b", -1, 3600, 50, wander_ppm=wander_ppm, jitter_s=jitter_s)
-    ledger, follower, own_s = EdgeList(), Follower(1.0), recorder.own_edges_s(edges_s)
-    ledger.extend(edges_s, np.ones(len(edges_s)))
+    reference, follower, own_s = EdgeList(), Follower(1.0), recorder.own_edges_s(edges_s)
+    reference.extend(edges_s, np.ones(len(edges_s)))
     follower.add(Edges(own_s, np.ones(len(own_s)), np.zeros(len(own_s))))
-    follower.follow(ledger)
+    follower.follow(reference)
     follower.curve.smooth()
     clock, times_s = CurveClock(follower.curve, 1.0), np.linspace(0, 3590, 3000)
     error_s = np.array([clock.time_s(recorder.own_s(time_s)) - time_s for time_s in times_s])
@@ -136,7 +136,7 @@ def test_all_nodes_restart_and_the_sync_source_repeats_itself(tmp_path):
     write_capture(tmp_path, array_of("a", "b"), streams)
     clocks = noctule.align(tmp_path)
     assert [start_s for start_s, _ in clocks.spans_s.values()] == pytest.approx([0, 6, 0.2, 6.2], abs=1e-4)
-    assert said(clocks, "the host's clock places") == ["a"]
+    assert nodes_with_notice(clocks, "the host's clock places") == ["a"]
 
 
 def test_a_capture_of_a_signal_that_is_played_in_a_loop(tmp_path):
@@ -149,7 +149,7 @@ def test_a_capture_of_a_signal_that_is_played_in_a_loop(tmp_path):
 def test_a_capture_keeps_its_other_nodes_when_one_has_no_sync(tmp_path):
     clocks = noctule.align(tmp_path, write_night(tmp_path, (replace(A, gain=0), B, C), EDGES_S))
     assert clocks.clock("a", 0) is None
-    assert said(clocks, "left out") == ["a"]
+    assert nodes_with_notice(clocks, "left out") == ["a"]
     assert disagreement_s(clocks, B, C, SHARED_S)[0].max() < 0.15e-6
     assert clocks.start_s == pytest.approx(-0.7)
 
@@ -170,17 +170,17 @@ def test_nothing_shifts_after_a_gap_and_each_frame_is_read_once(tmp_path):
     assert np.array_equal(read, np.delete(samples, slice(100_000, 250_000), axis=0))
     assert np.diff([clocks.clock(block.node, 0).time_s(block.first) for block in blocks]).min() > -0.26
 
-    clip, first_s, rate_hz = read_aligned(recording, clocks, "b", 7.0, 0.01)
+    excerpt, first_s, rate_hz = read_aligned(recording, clocks, "b", 7.0, 0.01)
     first = round(clocks.clock("b", 0).frame(first_s))
-    assert np.array_equal(clip, samples[first : first + len(clip)])
-    assert first_s <= 7.0 < 7.01 <= first_s + len(clip) / rate_hz
+    assert np.array_equal(excerpt, samples[first : first + len(excerpt)])
+    assert first_s <= 7.0 < 7.01 <= first_s + len(excerpt) / rate_hz
     assert rate_hz == pytest.approx(48000 * (1 - 55e-6), rel=1e-6)
     assert read_aligned(recording, clocks, "b", 50.0, 0.01) is None
 
 
-def test_segments_that_have_lost_their_manifest_are_not_passed_over_in_silence(tmp_path):
+def test_segments_that_have_lost_their_manifest_get_a_notice(tmp_path):
     soundfile.write(tmp_path / "b.0002.wav", np.zeros((100, 2)), 48000)
-    assert said(aligned(tmp_path, A, B), "b.0002.wav cannot be placed") == ["b"]
+    assert nodes_with_notice(aligned(tmp_path, A, B), "b.0002.wav cannot be placed") == ["b"]
 
 
 def run_align(folder, array, out="clocks.csv"):

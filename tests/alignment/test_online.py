@@ -14,14 +14,14 @@ A, B, C = Recorder("a", 1, 16, 20), Recorder("b", 1.1, 16, -35, 96000), Recorder
 
 
 def watch(recorders, edges_s=EDGES_S, **arrival):
-    """Feed them live. At every half second, how far each pair of tied streams disagrees and what they own up to."""
+    """Feed the recorders live. Every half second, note the true and the stated error of each pair of clocks."""
     aligner, seen, due_s = Aligner(array_of(*sorted({r.node for r in recorders}))), {}, 0.0
     for time_s, block in live_blocks(recorders, edges_s, **arrival):
         aligner.feed(block)
         if time_s > due_s:
             due_s = time_s + 0.5
-            tied = [r for r in recorders if r.start_s < time_s < r.end_s and aligner.clock(r.node, r.stream)]
-            for one, other in combinations(tied, 2):
+            aligned = [r for r in recorders if r.start_s < time_s < r.end_s and aligner.clock(r.node, r.stream)]
+            for one, other in combinations(aligned, 2):
                 (error_s,), (sd_s,) = disagreement_s(aligner, one, other, time_s)
                 seen.setdefault(one.node + other.node, []).append((time_s, error_s, sd_s))
     for pair, rows in seen.items():
@@ -95,7 +95,7 @@ def test_a_node_on_another_signal_never_locks():
     arrivals = live_blocks([B, C], EDGES_S) + live_blocks([A], sync_edges(20, seed=7))
     for _, block in sorted(arrivals, key=lambda arrival: arrival[0]):
         aligner.feed(block)
-    assert [aligner.status(node).tied for node in "abc"] == [False, True, True]
+    assert [aligner.status(node).has_clock for node in "abc"] == [False, True, True]
     assert "matches that of no other node" in aligner.status("a").notices[0].text
 
 

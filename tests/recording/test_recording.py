@@ -120,10 +120,10 @@ def test_a_recording_that_does_not_fit_its_array(tmp_path, files, array, message
 
 
 @pytest.mark.parametrize(("frames", "rate_hz"), [(1001, 96000), (500, 48000)])
-def test_mono_files_of_different_takes(tmp_path, frames, rate_hz):
+def test_mono_files_of_different_sessions(tmp_path, frames, rate_hz):
     soundfile.write(tmp_path / "1.wav", SAMPLES[:, 0], 48000)
     soundfile.write(tmp_path / "2.wav", SAMPLES[:frames, 1], rate_hz)
-    with pytest.raises(InputError, match="one recorder and one take"):
+    with pytest.raises(InputError, match="one recorder and one session"):
         open_recording(tmp_path, table(1, 2))
 
 

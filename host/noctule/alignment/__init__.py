@@ -1,4 +1,4 @@
-"""Each stream's clock, from the sync signal that all nodes record: edges, then matching, then a fitted curve."""
+"""Fits each stream's clock to the sync signal that all nodes record: find its edges, match them, fit a curve."""
 
 from noctule.alignment.edges import EdgeFinder, Edges, find_edges
 from noctule.alignment.matching import Match, match_edges

@@ -9,7 +9,7 @@ from noctule.recording import Recording, array_for, open_recording
 from noctule.results.tables import write_csv
 from noctule.types import Progress, no_progress
 
-ROW_S = 0.1  # a straight line between rows is then good to a nanosecond
+ROW_S = 0.1  # at this spacing, linear interpolation between rows is good to a nanosecond
 
 
 def align(

@@ -1,7 +1,7 @@
-"""A stream's clock as a curve through knots, one at each sync edge.
+"""A stream's clock as a spline with one knot at each sync edge.
 
-The model is a crystal whose rate takes a random walk. Its best estimate between knots is a cubic, and beyond them a
-line. All of this is scalar arithmetic, because clocks are asked for one instant at a time.
+The crystal's rate is modelled as a random walk, for which the best estimate is a cubic between knots and a line
+beyond them. The code uses scalars and not NumPy, because callers convert one instant at a time.
 """
 
 import math
@@ -9,21 +9,21 @@ from array import array
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
-WANDER = (0.1e-6) ** 2  # per second: a bare crystal in a draught changes by about 0.1 ppm in a second
+WANDER = (0.1e-6) ** 2  # drift variance per second: a bare crystal in a draught changes by 0.1 ppm in a second
 
 
 class Knot(NamedTuple):
-    own_s: float  # frame over nominal rate
-    offset_s: float  # common less own time
-    drift: float = 0.0  # of the offset, in seconds a second
+    own_s: float  # the stream's own time: frame index divided by nominal rate
+    offset_s: float  # common time minus own time
+    drift: float = 0.0  # the offset's rate of change, in seconds per second
     offset_variance: float = 0.0
     covariance: float = 0.0
     drift_variance: float = 0.0
     wander: float = WANDER  # growth of the drift's variance in a second
-    step_s: float = 0.0  # by which the offset jumped, somewhere since the knot before
+    step_s: float = 0.0  # the size of a jump in the offset since the previous knot, or zero
 
     def at(self, own_s: float) -> "Knot":
-        """What this knot alone says of another instant."""
+        """Extrapolate this knot to another instant: the prediction step of a Kalman filter."""
         lag = own_s - self.own_s
         gained = self.wander * abs(lag)
         return Knot(
@@ -41,7 +41,7 @@ WIDTH = len(Knot._fields)
 
 
 class Curve:
-    """Rises steadily, so that it can be inverted. It needs at least one knot before it is asked anything."""
+    """Maps own time to common time and back, so it is kept monotonic. Every query needs at least one knot."""
 
     def __init__(self, *knots: Knot) -> None:
         self._values, self._own, self._common = array("d"), array("d"), array("d")
@@ -56,7 +56,7 @@ class Curve:
         return Knot(*self._values[first : first + WIDTH])
 
     def append(self, knot: Knot) -> None:
-        """Earlier knots that this one does not lie beyond give way to it."""
+        """Add a knot. Any existing knots that are not earlier than it are dropped, to keep the curve monotonic."""
         common_s = knot.own_s + knot.offset_s
         while self._own and (self._own[-1] >= knot.own_s or self._common[-1] >= common_s):
             del self._own[-1], self._common[-1], self._values[-WIDTH:]
@@ -111,7 +111,7 @@ class Curve:
         return straight + share * (1 - share) * bend
 
     def smooth(self) -> None:
-        """Let each knot of a Kalman filter learn from the later ones too (Rauch, Tung and Striebel)."""
+        """Refine the Kalman filter's knots with the later edges too (the Rauch-Tung-Striebel smoother)."""
         later = self[-1]
         for index in range(len(self) - 2, -1, -1):
             later = self[index] if later.step_s else _smoothed(self[index], later)
@@ -142,7 +142,7 @@ def _smoothed(knot: Knot, later: Knot) -> Knot:
 
 
 class CurveClock:
-    """The `Clock` of a stream whose curve leads straight to the common axis."""
+    """A `Clock` made of a curve and a constant shift."""
 
     def __init__(self, curve: Curve, rate_hz: float, shift_s: float = 0.0) -> None:
         self.curve, self.rate_hz, self.shift_s = curve, rate_hz, shift_s
@@ -158,5 +158,5 @@ class CurveClock:
 
 
 def lone_clock(rate_hz: float, start_s: float = 0.0) -> CurveClock:
-    """The clock of a stream that has no other to agree with."""
+    """The clock of a stream that needs no alignment: it runs at the nominal rate, with no error."""
     return CurveClock(Curve(Knot(0.0, 0.0, wander=0.0)), rate_hz, start_s)

@@ -11,31 +11,31 @@ from noctule.recording.blocks import Block
 from noctule.types import Floats, Integers
 
 SETTLING_S = 42e-6  # an ultrasonic anti-alias filter has stopped ringing this long after a step
-MIN_SETTLING_FRAMES = 10  # and that of a sound card after this many frames
-LEVEL_SPANS = 3  # the levels either side are each fitted over this many settling times
+MIN_SETTLING_FRAMES = 10  # a sound card's filter scales with its sample rate, and rings for this many frames
+LEVEL_SPANS = 3  # the level on each side of a step is fitted over this many settling times
 SMALLEST_STEP = 2e-4  # of full scale: a few counts of a 16-bit converter
-SEARCH_SIGMAS = 5.0  # noise passes this about once a minute, and then fails the test of a step's shape
-STEP_OVER_RIPPLE = 5.0  # calls and hum that leak into the channel are not flat on both sides
-BATCH_S = 0.05  # shorter blocks are gathered first, since the cost lies in the calls and not in the frames
+SEARCH_SIGMAS = 5.0  # noise exceeds this about once a minute, and the test of a step's shape then rejects it
+STEP_OVER_RIPPLE = 5.0  # rejects calls and hum that leak into the channel, since they are not flat on both sides
+BATCH_S = 0.05  # shorter blocks are joined first, since NumPy's overhead for each call outweighs the work
 
 
 @dataclass(frozen=True)
 class Edges:
-    frames: Floats  # (N,) fractional, rising
+    frames: Floats  # (N,) fractional frame indices, in ascending order
     heights: Floats  # (N,) signed, as a share of full scale
-    levels: Floats  # (N,) just before the edge
+    levels: Floats  # (N,) the signal just before each edge, as a share of full scale
 
 
 NO_EDGES = Edges(np.zeros(0), np.zeros(0), np.zeros(0))
 
 
 def find_edges(signal: NDArray[Any], rate_hz: float, full_scale: float = 1.0) -> Edges:
-    """The steps in `signal` (frames,), of either sign, also where each dies away behind a capacitor.
+    """Find the rising and falling steps in `signal` (frames,). They may decay, as they do on an AC-coupled input.
 
     An edge's time is that of the ideal step with the same area. Steps within `margin_frames` of an end are left out.
     """
     settling = _settling_frames(rate_hz)
-    centres = _steep_places(signal, settling, SMALLEST_STEP * full_scale)
+    centres = _steep_frames(signal, settling, SMALLEST_STEP * full_scale)
     if not len(centres):
         return NO_EDGES
     reach = (1 + LEVEL_SPANS) * settling
@@ -47,7 +47,7 @@ def find_edges(signal: NDArray[Any], rate_hz: float, full_scale: float = 1.0) ->
     rise = windows - base
     sign = np.sign(rise[:, -side:].sum(axis=1, keepdims=True))
     rise *= sign
-    # A capacitor lets the step decay exponentially, which is a line in the logarithm; without one the line is flat.
+    # AC coupling makes the step decay exponentially, so a line is fitted to its logarithm. With DC coupling it is flat.
     top = np.exp(np.log(np.maximum(rise[:, -side:], SMALLEST_STEP / 100)) @ from_after)
     height = top[:, reach]
     ripple = np.sqrt((np.square(rise[:, :side]) + np.square(rise - top)[:, -side:]).mean(axis=1) / 2)
@@ -80,7 +80,7 @@ class EdgeFinder:
         self._end = block.end
         overlap = 2 * margin_frames(block.rate_hz)
         if self._end - self._first < overlap + BATCH_S * block.rate_hz:
-            self._parts[-1] = self._parts[-1].copy()  # the block's memory is its owner's
+            self._parts[-1] = self._parts[-1].copy()  # the caller may reuse the block's memory
             return NO_EDGES
         signal = np.concatenate(self._parts)
         found = find_edges(signal, block.rate_hz, block.full_scale)
@@ -95,8 +95,8 @@ def _settling_frames(rate_hz: float) -> int:
     return max(MIN_SETTLING_FRAMES, round(SETTLING_S * rate_hz))
 
 
-def _steep_places(signal: NDArray[Any], settling: int, smallest: float) -> Integers:
-    """The steepest frame of each sudden change. The search looks at only one frame in several."""
+def _steep_frames(signal: NDArray[Any], settling: int, smallest: float) -> Integers:
+    """The steepest frame of each sudden change. For speed, the first pass runs on a decimated signal."""
     stride, away = 2 * settling // 3, 5
     coarse = signal[::stride].astype(np.float32)
     change = np.abs(coarse[2:] - coarse[:-2])  # over two strides, so that one of them spans the whole step
@@ -117,14 +117,14 @@ def _steep_places(signal: NDArray[Any], settling: int, smallest: float) -> Integ
 
 @cache
 def _line_fits(settling: int) -> tuple[Floats, Floats]:
-    """Matrices that take the frames before, and after, a step to their straight line across the whole window."""
+    """Two matrices that fit a line to the frames before, and after, a step and extend it across the whole window."""
     side, reach = LEVEL_SPANS * settling, (1 + LEVEL_SPANS) * settling
     line = np.vander(np.arange(-reach, reach + 1.0), 2)
     return (line @ np.linalg.pinv(line[:side])).T, (line @ np.linalg.pinv(line[-side:])).T
 
 
 def _area_offset(shape: Floats, settling: int) -> Floats:
-    """Frames from the middle of each step (N, 2 settling + 1), which rises from 0 to 1, to where it balances.
+    """Where the ideal step of equal area lies, in frames from the middle of `shape` (N, 2 settling + 1; from 0 to 1).
 
     The weights are flat in the middle and fade out, so that ringing which outlasts the window cancels.
     """

@@ -1,4 +1,4 @@
-"""What was wrong with the sync signal and the streams, in words."""
+"""Notices that describe faults of the sync signal and gaps in the streams."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,11 +13,11 @@ from noctule.results.findings import Notice
 from noctule.types import Floats
 from noctule_protocol.sync import MAX_INTERVAL_S
 
-QUIET_S = 4 * MAX_INTERVAL_S  # without an edge for this long, the signal is away: more than a lost pulse explains
-MAX_DROOP = 0.15  # of a step; a level that holds drops by nothing
-MAX_JITTER_S = 1e-6  # a third of a millimetre; a cable gives a fiftieth of this
-MAX_UNPAIRED = 0.02  # of the edges
-MAX_LISTED = 5  # stretches, in one notice
+QUIET_S = 4 * MAX_INTERVAL_S  # a longer time without an edge means that the signal is absent, not just one pulse
+MAX_DROOP = 0.15  # if a step decays by more than this share before the next one, the input is AC-coupled
+MAX_JITTER_S = 1e-6  # equals 0.34 mm of path; sync by cable has a fiftieth of this jitter
+MAX_UNPAIRED = 0.02  # the share of edges that may lack a partner without a notice
+MAX_LISTED = 5  # the most spans that one notice lists
 
 
 def require_sync_channels(array: Array) -> None:
@@ -27,47 +27,45 @@ def require_sync_channels(array: Array) -> None:
         raise InputError(", ".join(without), cause, "Add sync_channel to each node in the array file")
 
 
-def upside_down(follower: Follower, everyone: Sequence[Follower]) -> bool:
-    """Whether its edges go the other way than those of the majority, or in a tie than those of the ledger."""
+def is_inverted(follower: Follower, everyone: Sequence[Follower]) -> bool:
+    """Whether a stream's polarity is opposite to the majority's or, in a tie, to that of the reference edges."""
     unlike = sum((other.polarity < 0) != (follower.polarity < 0) for other in everyone)
     return (2 * unlike, follower.polarity < 0) > (len(everyone), False)
 
 
-def signal_notices(node: str, is_inverted: bool, droop: float, jitter_s: float) -> list[Notice]:
+def signal_notices(node: str, inverted: bool, droop: float, jitter_s: float) -> list[Notice]:
+    jitter_us = jitter_s * 1e6
     faults = (
-        (is_inverted, "the sync signal is inverted, which does no harm"),
+        (inverted, "the sync signal is inverted, which does no harm"),
         (droop > MAX_DROOP, "the sync signal is AC-coupled; its edges are timed allowing for the decay"),
-        (
-            jitter_s > MAX_JITTER_S,
-            f"the sync edges jitter by {jitter_s * 1e6:.1f} µs; the clock is averaged for longer",
-        ),
+        (jitter_s > MAX_JITTER_S, f"the sync edges jitter by {jitter_us:.1f} µs; the clock is averaged for longer"),
     )
     return [Notice(node, "sync", text) for found, text in faults if found]
 
 
 def quiet_limit_s(times_s: Floats) -> float:
-    """`QUIET_S`, or its like for a slower signal than Noctule's own."""
+    """The time without an edge after which a signal counts as absent: `QUIET_S`, or more for a slow signal."""
     intervals = np.sort(np.diff(times_s))
     return max(QUIET_S, 4 * float(intervals[9 * len(intervals) // 10])) if len(intervals) else QUIET_S
 
 
 def own_jitters_s(others: Sequence[Follower]) -> list[float]:
-    """The jitter of the leader, then of each of its followers. What two followers' misses share is the leader's."""
-    misses = [_misses_s(other) for other in others]
-    variances = [_variance(miss) for miss in misses]
+    """The jitter of the leader, then of each follower. The leader's is what two followers' residuals have in common."""
+    residuals = [_residuals_s(other) for other in others]
+    variances = [_variance(residual) for residual in residuals]
     shared = 0.0
     if len(others) > 1:
         one, two = np.argsort(variances)[:2]
         _, in_one, in_two = np.intersect1d(others[one].partners_s, others[two].partners_s, return_indices=True)
         if len(in_one):
-            apart = _variance(misses[one][in_one] - misses[two][in_two])
+            apart = _variance(residuals[one][in_one] - residuals[two][in_two])
             shared = max(variances[one] + variances[two] - apart, 0.0) / 2
             if apart < variances[two] / 10:  # a difference of two large variances would be mostly noise
                 variances = [apart / 2 + shared if v < 1.5 * shared else v for v in variances]
     return [shared**0.5, *(max(variance - shared, 0.0) ** 0.5 for variance in variances)]
 
 
-def _misses_s(follower: Follower) -> Floats:
+def _residuals_s(follower: Follower) -> Floats:
     return np.subtract(follower.partners_s, [follower.curve.common_s(own_s) for own_s in follower.paired_s])
 
 
@@ -76,14 +74,14 @@ def _variance(values: Floats) -> float:
 
 
 def absence_notices(stream: Stream, edges: EdgeList, clock: CurveClock) -> Iterator[Notice]:
-    """The stretches that have frames but no sync edges."""
-    limit_s, stretches = quiet_limit_s(edges.between()[0]), []
+    """Report the spans in which a stream has frames but no sync edges."""
+    limit_s, spans = quiet_limit_s(edges.between()[0]), []
     for first, end in stream.runs():
         start_s, end_s = first / stream.rate_hz, end / stream.rate_hz
         marks = np.r_[start_s, edges.between(start_s, end_s)[0], end_s]
-        stretches += [(marks[at], marks[at + 1]) for at in np.flatnonzero(np.diff(marks) > limit_s)]
-    times = [(clock.time_s(start * stream.rate_hz), clock.time_s(end * stream.rate_hz)) for start, end in stretches]
-    if stretches and stretches[-1][1] == stream.frames / stream.rate_hz:
+        spans += [(marks[at], marks[at + 1]) for at in np.flatnonzero(np.diff(marks) > limit_s)]
+    times = [(clock.time_s(start * stream.rate_hz), clock.time_s(end * stream.rate_hz)) for start, end in spans]
+    if spans and spans[-1][1] == stream.frames / stream.rate_hz:
         start_s, end_s = times.pop()
         grown = f"the clock's error grows to {clock.sd_s(end_s) * 1e6:.2g} µs"
         yield Notice(stream.node, "sync", f"the sync signal stops at {start_s:.1f} s and does not return; {grown}")
@@ -91,10 +89,10 @@ def absence_notices(stream: Stream, edges: EdgeList, clock: CurveClock) -> Itera
         yield Notice(stream.node, "sync", f"the sync signal is missing {_listed(times)}; the clock is carried across")
 
 
-def pairing_notices(stream: Stream, follower: Follower, ledger: EdgeList, clock: CurveClock) -> Iterator[Notice]:
-    """Edges without a partner while both sides had a signal, and jumps of the clock."""
+def pairing_notices(stream: Stream, follower: Follower, reference: EdgeList, clock: CurveClock) -> Iterator[Notice]:
+    """Report edges that found no partner although both sides had a signal, and jumps of the clock."""
     own_s = np.array([follower.curve.common_s(time_s) for time_s in follower.edges.times_s])
-    known_s = ledger.between()[0]
+    known_s = reference.between()[0]
     due = max(_count_within(own_s, known_s), _count_within(known_s, own_s))
     if (unpaired := due - len(follower.paired_s)) > 2 + MAX_UNPAIRED * due:
         text = f"{unpaired} of {due} sync edges have no partner: some are missing or doubled, here or at the first node"
@@ -106,7 +104,7 @@ def pairing_notices(stream: Stream, follower: Follower, ledger: EdgeList, clock:
 
 
 def _count_within(times_s: Floats, others_s: Floats) -> int:
-    """How many of the times fall where the others have a signal."""
+    """How many of `times_s` fall where the edges `others_s` show that the signal was present."""
     after = np.searchsorted(others_s, times_s)
     after = after[(after > 0) & (after < len(others_s))]
     return int(np.sum(others_s[after] - others_s[after - 1] < quiet_limit_s(others_s)))

@@ -1,4 +1,4 @@
-"""Following the sync edges of one stream along the ledger: the edges whose common times are known."""
+"""Tracks one stream's clock by pairing its sync edges with the reference edges, whose common times are known."""
 
 import math
 from array import array
@@ -13,20 +13,20 @@ from noctule.alignment.matching import match_edges, robust_line
 from noctule.types import Floats
 
 GATE_SIGMAS = 6.0
-MIN_JITTER_S = 5e-9  # edges are never taken to be better than this
-MAX_BLIND_SD_S = 50e-6  # a prediction that is worse than this, and than the jitter, no longer picks an edge safely
-MAX_MISSES = 8  # edges in a row without a partner, before the lock counts as lost
-SEARCH_EDGES, SEARCH_SLACK_S = 256, 60.0  # a lost lock is sought in stretches this long, this far from its place
-NEAR_EDGES, NEAR_SLACK_S = 32, 1.0  # but first in these, which also works with a signal that is played in a loop
-JITTER_MEMORY = 50  # edges
-LAG_LIMIT = 0.7  # three standard errors of the running mean of the filter's normalised misses
+MIN_JITTER_S = 5e-9  # a floor for the estimated jitter of the edges
+MAX_PREDICTION_SD_S = 50e-6  # a prediction worse than this, and than twice the jitter, could pair the wrong edge
+MAX_MISSES = 8  # the lock is lost after this many edges in a row without a partner
+SEARCH_EDGES, SEARCH_SLACK_S = 256, 60.0  # to regain a lock, match this many edges this far from their predicted time
+NEAR_EDGES, NEAR_SLACK_S = 32, 1.0  # a narrower search that is tried first; it also works on a looped signal
+JITTER_MEMORY = 50  # the jitter is averaged over about this many edges
+BIAS_LIMIT = 0.7  # three standard errors of the moving average of the filter's normalised innovations
 ALL_TIME = (-math.inf, math.inf)
 
 Real = TypeVar("Real", float, Floats)
 
 
 class EdgeList:
-    """Edges in the order of time, packed: an hour takes 0.5 MB."""
+    """Edges in order of time, in packed arrays so that an hour takes only 0.5 MB."""
 
     def __init__(self) -> None:
         self.times_s, self.signs = array("d"), array("b")
@@ -45,20 +45,20 @@ class EdgeList:
 
 
 class Follower:
-    """A Kalman filter of one stream's offset and drift, which measures the jitter and the wander as it goes."""
+    """A Kalman filter of one stream's offset and drift, which also estimates the jitter and the wander."""
 
     def __init__(self, rate_hz: float) -> None:
         self.rate_hz = rate_hz
         self.edges = EdgeList()  # in the stream's own seconds
         self.curve = Curve()  # empty until the first lock
-        self.paired_s, self.partners_s = array("d"), array("d")  # own and ledger times of the edges that matched
+        self.paired_s, self.partners_s = array("d"), array("d")  # own and reference times of the paired edges
         self.locked = False
         self.jitter_variance = 0.0
-        self.polarity = 0  # edges that agree with their partner's sign, less those that do not
-        self.droop = 0.0  # the share of a step that is gone by the next, in the running median
+        self.polarity = 0  # pairs whose edges have the same sign, minus those whose signs differ
+        self.droop = 0.0  # moving median of the share by which a step decays before the next one
         self._settled = (0.0, 0.0)  # level after the latest edge, and its height
         self._done_s = self._searched_s = -math.inf
-        self._misses, self._samples, self._lag = 0, 0, 0.0
+        self._misses, self._samples, self._bias = 0, 0, 0.0
         self._restart: Knot | None = None
 
     def add(self, edges: Edges) -> None:
@@ -69,15 +69,19 @@ class Follower:
                 self.droop += math.copysign(0.02, (after - level) / before - self.droop)
             self._settled = (level + height, height)
 
-    def follow(self, ledger: EdgeList, guess_s: float | None = None, within_s: tuple[float, float] = ALL_TIME) -> None:
-        """Pair as many edges as the ledger allows for now.
+    def follow(
+        self, reference: EdgeList, guess_s: float | None = None, within_s: tuple[float, float] = ALL_TIME
+    ) -> None:
+        """Pair all edges for which the reference has partners so far.
 
-        The first lock is sought `within_s` of the ledger, and first around the offset `guess_s`, where there is one.
+        The first lock is sought in the span `within_s` of the reference, starting near the offset `guess_s` if given.
         """
-        while ledger.times_s:
-            if not self.locked and not (self._relock(ledger) if self.curve else self._seek(ledger, guess_s, within_s)):
-                return
-            self._track(ledger)
+        while reference.times_s:
+            if not self.locked:
+                found = self._relock(reference) if self.curve else self._seek(reference, guess_s, within_s)
+                if not found:
+                    return
+            self._track(reference)
             if self.locked:
                 return
 
@@ -91,49 +95,48 @@ class Follower:
         count = bisect_left(self.paired_s, before_own_s)
         del self.paired_s[:count], self.partners_s[:count]
 
-    def _seek(self, ledger: EdgeList, guess_s: float | None, within_s: tuple[float, float]) -> bool:
-        own_s, known_s = self.edges.between(self._searched_s)[0], ledger.between(*within_s)[0]
+    def _seek(self, reference: EdgeList, guess_s: float | None, within_s: tuple[float, float]) -> bool:
+        own_s, known_s = self.edges.between(self._searched_s)[0], reference.between(*within_s)[0]
         if guess_s is not None and self._lock_near(own_s, known_s, guess_s):
             return True
         return self._lock(own_s, known_s)
 
-    def _relock(self, ledger: EdgeList) -> bool:
+    def _relock(self, reference: EdgeList) -> bool:
         while True:
             first = bisect_right(self.edges.times_s, self._searched_s)
             own_s = np.array(self.edges.times_s[first : first + SEARCH_EDGES])
             if not len(own_s):
                 return False
             start_s, end_s = self.curve.common_s(own_s[0]), self.curve.common_s(own_s[-1])
-            known_s = ledger.between(start_s - SEARCH_SLACK_S, end_s + SEARCH_SLACK_S)[0]
+            known_s = reference.between(start_s - SEARCH_SLACK_S, end_s + SEARCH_SLACK_S)[0]
             if self._lock_near(own_s, known_s, start_s - own_s[0]) or self._lock(own_s, known_s):
                 return True
-            if len(own_s) < SEARCH_EDGES or end_s > ledger.times_s[-1]:
+            if len(own_s) < SEARCH_EDGES or end_s > reference.times_s[-1]:
                 return False
             self._searched_s = own_s[3 * SEARCH_EDGES // 4]
 
     def _lock_near(self, own_s: Floats, known_s: Floats, offset_s: float) -> bool:
-        """Tries the first edges that the ledger should hold, and the last."""
+        """Try to lock near the expected offset, at the start of the overlap with the reference and then at its end."""
         if not len(known_s):
             return False
         own_s = own_s[(own_s + offset_s > known_s[0] - NEAR_SLACK_S) & (own_s + offset_s < known_s[-1] + NEAR_SLACK_S)]
         for part in (own_s[:NEAR_EDGES], own_s[NEAR_EDGES:][-NEAR_EDGES:]):
             if len(part):
-                low, high = np.searchsorted(
-                    known_s, (part[0] + offset_s - NEAR_SLACK_S, part[-1] + offset_s + NEAR_SLACK_S)
-                )
+                limits_s = part[0] + offset_s - NEAR_SLACK_S, part[-1] + offset_s + NEAR_SLACK_S
+                low, high = np.searchsorted(known_s, limits_s)
                 if self._lock(part, known_s[low:high]):
                     return True
         return False
 
-    def _lock(self, own_s: Floats, ledger_s: Floats) -> bool:
-        match = match_edges(own_s, ledger_s)
+    def _lock(self, own_s: Floats, reference_s: Floats) -> bool:
+        match = match_edges(own_s, reference_s)
         if match is None:
             return False
-        times_s, offsets_s = own_s[match.own], ledger_s[match.other] - own_s[match.own]
-        kinks = _kink(times_s[:-2], times_s[1:-1], times_s[2:], offsets_s[:-2], offsets_s[1:-1], offsets_s[2:])
-        # The median of a squared normal is 0.455 of its variance; few edges get the benefit of the doubt.
-        jitter = max(float(np.sort(kinks)[len(kinks) // 2]) / 0.455 * (1 + 10 / len(kinks)), MIN_JITTER_S**2)
-        self.jitter_variance, self._samples = jitter, min(len(kinks), JITTER_MEMORY) // 2
+        times_s, offsets_s = own_s[match.own], reference_s[match.other] - own_s[match.own]
+        samples = _scatter(times_s[:-2], times_s[1:-1], times_s[2:], offsets_s[:-2], offsets_s[1:-1], offsets_s[2:])
+        # The median of a squared normal is 0.455 of its variance. An estimate from few edges is inflated, to be safe.
+        jitter = max(float(np.sort(samples)[len(samples) // 2]) / 0.455 * (1 + 10 / len(samples)), MIN_JITTER_S**2)
+        self.jitter_variance, self._samples = jitter, min(len(samples), JITTER_MEMORY) // 2
         offset_s, drift = robust_line(times_s[:12], offsets_s[:12])
         span_s = float(times_s[:12][-1] - times_s[0])
         drift_variance = 50 * jitter / span_s**2 + 100 * WANDER * span_s
@@ -144,7 +147,7 @@ class Follower:
         return True
 
     def _continued(self, start: Knot) -> Knot:
-        """The filter's state for a fresh lock: the old one if that foresaw it, so that smoothing bridges the two."""
+        """The filter's state after a new lock. If the old state predicted it, keep that, so smoothing spans the gap."""
         if not len(self.curve):
             return start
         old = self.curve[-1].at(start.own_s)
@@ -154,16 +157,16 @@ class Follower:
             return old
         return start._replace(wander=old.wander, step_s=max(step_s, MIN_JITTER_S))
 
-    def _track(self, ledger: EdgeList) -> None:
-        known_s = ledger.times_s
+    def _track(self, reference: EdgeList) -> None:
+        known_s = reference.times_s
         for index in range(bisect_right(self.edges.times_s, self._done_s), len(self.edges.times_s)):
             own_s = self.edges.times_s[index]
             last = self._restart or self.curve[-1]
-            guess = last.at(own_s)
-            expected_s = own_s + guess.offset_s
-            gate_s = GATE_SIGMAS * math.sqrt(guess.offset_variance + self.jitter_variance)
-            is_blind = not self._restart and guess.offset_variance > max(MAX_BLIND_SD_S**2, 4 * self.jitter_variance)
-            if is_blind or self._misses >= MAX_MISSES:
+            predicted = last.at(own_s)
+            expected_s = own_s + predicted.offset_s
+            gate_s = GATE_SIGMAS * math.sqrt(predicted.offset_variance + self.jitter_variance)
+            variance_limit = max(MAX_PREDICTION_SD_S**2, 4 * self.jitter_variance)
+            if (not self._restart and predicted.offset_variance > variance_limit) or self._misses >= MAX_MISSES:
                 self.locked = False
                 return
             place = bisect_left(known_s, expected_s - gate_s)
@@ -175,30 +178,30 @@ class Follower:
             if known_s[place] > expected_s + gate_s:
                 self._misses += 1
                 continue
-            self.polarity += self.edges.signs[index] * ledger.signs[place]
-            self._update(guess, known_s[place], last.step_s if self._restart else 0.0)
+            self.polarity += self.edges.signs[index] * reference.signs[place]
+            self._update(predicted, known_s[place], last.step_s if self._restart else 0.0)
 
-    def _update(self, guess: Knot, partner_s: float, step_s: float) -> None:
-        own_s, offset_s, drift, p00, p01, p11, wander, _ = guess
-        miss_s, total = partner_s - own_s - offset_s, p00 + self.jitter_variance
-        # Misses that keep one sign mean that the crystal wanders faster than the filter allows.
-        self._lag += 0.1 * (miss_s / math.sqrt(total) - self._lag)
-        wander = min(1.3 * wander, 1e4 * WANDER) if abs(self._lag) > LAG_LIMIT else max(0.995 * wander, WANDER)
+    def _update(self, predicted: Knot, partner_s: float, step_s: float) -> None:
+        own_s, offset_s, drift, p00, p01, p11, wander, _ = predicted
+        innovation_s, total = partner_s - own_s - offset_s, p00 + self.jitter_variance
+        # Innovations that keep one sign mean that the crystal wanders faster than the filter allows.
+        self._bias += 0.1 * (innovation_s / math.sqrt(total) - self._bias)
+        wander = min(1.3 * wander, 1e4 * WANDER) if abs(self._bias) > BIAS_LIMIT else max(0.995 * wander, WANDER)
         kept = self.jitter_variance / total
-        offset_s, drift = offset_s + p00 / total * miss_s, drift + p01 / total * miss_s
+        offset_s, drift = offset_s + p00 / total * innovation_s, drift + p01 / total * innovation_s
         self.curve.append(Knot(own_s, offset_s, drift, p00 * kept, p01 * kept, p11 - p01 * p01 / total, wander, step_s))
         self.paired_s.append(own_s)
         self.partners_s.append(partner_s)
         self._searched_s, self._misses, self._restart = own_s, 0, None
         if len(self.paired_s) > 2:
             (a, b, c), (at_a, at_b, at_c) = self.paired_s[-3:], self.partners_s[-3:]
-            kink = min(_kink(a, b, c, at_a - a, at_b - b, at_c - c), 16 * self.jitter_variance)
+            variance = min(_scatter(a, b, c, at_a - a, at_b - b, at_c - c), 16 * self.jitter_variance)
             self._samples = min(self._samples + 1, JITTER_MEMORY)
-            self.jitter_variance += (max(kink, MIN_JITTER_S**2) - self.jitter_variance) / self._samples
+            self.jitter_variance += (max(variance, MIN_JITTER_S**2) - self.jitter_variance) / self._samples
 
 
-def _kink(a: Real, b: Real, c: Real, at_a: Real, at_b: Real, at_c: Real) -> Real:
-    """The variance of jitter, judged by how far the middle of three points lies off the line through the others."""
+def _scatter(a: Real, b: Real, c: Real, at_a: Real, at_b: Real, at_c: Real) -> Real:
+    """Estimate the jitter's variance from how far the middle of three points lies off the line through the others."""
     share = (b - a) / (c - a)
     variance: Real = (at_b - at_a - share * (at_c - at_a)) ** 2 / (1 + share**2 + (1 - share) ** 2)
     return variance

@@ -7,7 +7,7 @@ from noctule.alignment.curve import Curve, CurveClock, lone_clock
 from noctule.alignment.edges import EdgeFinder, Edges
 from noctule.alignment.faults import gap_notices, require_sync_channels
 from noctule.alignment.follower import Follower
-from noctule.alignment.group import Member, clocks_and_notices, gather
+from noctule.alignment.group import Member, align_group, clocks_and_notices
 from noctule.alignment.matching import MIN_PAIRS
 from noctule.cage.array import Array
 from noctule.errors import InputError
@@ -15,12 +15,12 @@ from noctule.recording import Recording, Stream
 from noctule.results.findings import Notice
 from noctule.types import Progress, no_progress
 
-READ_SAMPLES = 750_000  # at a time: fewer cost more calls, and more cost page faults
+READ_SAMPLES = 750_000  # samples in one read: smaller reads cost more calls, and larger ones more page faults
 
 
 @dataclass(frozen=True)
 class FittedClocks:
-    """The `Clocks` of a recording. A stream that could not be tied to the axis has none, and a notice."""
+    """The `Clocks` of a recording. A stream that could not be aligned gets a notice and no clock."""
 
     clocks: dict[tuple[str, int], CurveClock] = field(default_factory=dict)
     spans_s: dict[tuple[str, int], tuple[float, float]] = field(default_factory=dict)  # of each stream, on the axis
@@ -49,16 +49,18 @@ class FittedClocks:
 def fit_clocks(recording: Recording, array: Array, progress: Progress = no_progress) -> FittedClocks:
     """Fit each stream's clock to the seconds of the array's first node, from the sync channels.
 
-    Bare files that share no sync signal are refused. A capture is known to be of one night, so there a stream
-    without sync is only left out.
+    Files without a manifest are refused if they share no sync signal, since they may be from different nights. A
+    capture's streams are known to belong together, so one without sync is just left out.
     """
     streams = [
         stream for node in array.nodes for stream in recording.streams if stream.node == node.name and stream.frames
     ]
-    fitted, heard = FittedClocks(notices=[*recording.notices]), {stream.node for stream in streams}
-    if heard:
-        fitted.notices.extend(Notice(n.name, "gap", "it recorded nothing") for n in array.nodes if n.name not in heard)
-    if len(heard) <= 1:
+    fitted, recorded = FittedClocks(notices=[*recording.notices]), {stream.node for stream in streams}
+    if recorded:
+        fitted.notices.extend(
+            Notice(n.name, "gap", "it recorded nothing") for n in array.nodes if n.name not in recorded
+        )
+    if len(recorded) <= 1:
         for stream in streams:
             after_s = (stream.start_utc_s or 0.0) - (streams[0].start_utc_s or 0.0)
             fitted.add(stream, lone_clock(stream.rate_hz, max(after_s, fitted.end_s)))
@@ -73,9 +75,8 @@ def fit_clocks(recording: Recording, array: Array, progress: Progress = no_progr
         if stream in clocks:
             fitted.add(stream, clocks[stream])
         else:
-            text = (
-                f"{stream.frames / stream.rate_hz:.1f} s of it share no sync signal with the others, and are left out"
-            )
+            duration_s = stream.frames / stream.rate_hz
+            text = f"{duration_s:.1f} s of it share no sync signal with the others, and are left out"
             fitted.notices.append(Notice(stream.node, "sync", text))
     return fitted
 
@@ -104,7 +105,7 @@ def _groups(followers: dict[Stream, Follower]) -> list[list[Member]]:
     waiting, groups = dict(followers), []
     while waiting:
         root = next(iter(waiting))
-        members = gather(root, waiting)
+        members = align_group(root, waiting)
         if len(members) > 1:
             groups.append(members)
         else:
@@ -113,7 +114,7 @@ def _groups(followers: dict[Stream, Follower]) -> list[list[Member]]:
 
 
 def _on_one_axis(groups: list[list[Member]], first: Stream, notices: list[Notice]) -> dict[Stream, CurveClock]:
-    """After all nodes were down at once, only the host's clock says how long that took."""
+    """Place the groups by the host's clock, the only measure of a pause in which all nodes were down at once."""
     clocks: dict[Stream, CurveClock] = {}
     for members in groups:
         shift_s = (members[0].stream.start_utc_s or 0.0) - (first.start_utc_s or 0.0)
@@ -122,7 +123,7 @@ def _on_one_axis(groups: list[list[Member]], first: Stream, notices: list[Notice
             (start_s, end_s), (known_start_s, known_end_s) = _span_s(more), _span_s(clocks)
             if start_s < known_end_s and end_s > known_start_s:
                 continue
-            text = f"no sync links {start_s:.1f} to {end_s:.1f} s with the rest; the host's clock places that stretch"
+            text = f"no sync links {start_s:.1f} to {end_s:.1f} s with the rest; the host's clock places that span"
             notices.append(Notice(members[0].stream.node, "sync", text))
         clocks |= more
         notices += dict.fromkeys(their_notices)
@@ -130,17 +131,19 @@ def _on_one_axis(groups: list[list[Member]], first: Stream, notices: list[Notice
 
 
 def _span_s(clocks: dict[Stream, CurveClock]) -> tuple[float, float]:
-    """In which the streams confirm each other."""
+    """The span of common time from the first knot of these clocks to the last."""
     ends = [(clock, clock.curve[index].own_s) for clock in clocks.values() for index in (0, -1)]
     times_s = [clock.time_s(own_s * clock.rate_hz) for clock, own_s in ends]
     return min(times_s), max(times_s)
 
 
-def _refusal(recording: Recording, array: Array, followers: dict[Stream, Follower], tied: list[Member]) -> InputError:
+def _refusal(
+    recording: Recording, array: Array, followers: dict[Stream, Follower], aligned: list[Member]
+) -> InputError:
     def names(streams: list[Stream]) -> str:
         return ", ".join(dict.fromkeys(s.pieces[0].file.path.name if len(s.pieces) == 1 else s.node for s in streams))
 
-    inside = [member.stream for member in tied]
+    inside = [member.stream for member in aligned]
     outside = [stream for stream in followers if stream not in inside]
     if silent := [stream for stream in outside if len(followers[stream].edges.times_s) < MIN_PAIRS]:
         channel = array.node(silent[0].node).sync_channel

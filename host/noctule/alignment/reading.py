@@ -1,4 +1,4 @@
-"""Reading a recording by the common axis. No sample is changed."""
+"""Reads a recording by times on the common axis, without resampling it."""
 
 import math
 from collections.abc import Iterator
@@ -14,15 +14,15 @@ from noctule.recording.blocks import Block, Clocks
 def blocks_in_time_order(
     recording: Recording, clocks: Clocks, start_s: float, end_s: float, block_s: float
 ) -> Iterator[Block]:
-    """Each frame from `start_s` up to `end_s` once: `block_s` of every stream that has a clock, then the next."""
-    tied = [(stream, clock) for stream in recording.streams if (clock := clocks.clock(stream.node, stream.id))]
-    start_s = max(start_s, min((clock.time_s(-0.5) for _, clock in tied), default=math.inf))
-    end_s = min(end_s, max((clock.time_s(stream.frames) for stream, clock in tied), default=-math.inf))
+    """Yield the frames from `start_s` up to `end_s` in steps of `block_s`, each step from every aligned stream."""
+    aligned = [(stream, clock) for stream in recording.streams if (clock := clocks.clock(stream.node, stream.id))]
+    start_s = max(start_s, min((clock.time_s(-0.5) for _, clock in aligned), default=math.inf))
+    end_s = min(end_s, max((clock.time_s(stream.frames) for stream, clock in aligned), default=-math.inf))
     for step in count():
         from_s, until_s = start_s + step * block_s, min(start_s + (step + 1) * block_s, end_s)
         if from_s >= end_s:
             return
-        for stream, clock in tied:
+        for stream, clock in aligned:
             first, end = math.ceil(clock.frame(from_s)), math.ceil(clock.frame(until_s))
             yield from recording.blocks(stream, first, end, frames=max(end - first, 1))
 
@@ -30,9 +30,9 @@ def blocks_in_time_order(
 def read_aligned(
     recording: Recording, clocks: Clocks, node: str, start_s: float, duration_s: float
 ) -> tuple[NDArray[Any], float, float] | None:
-    """(samples, time of their first frame, frames in a second of the axis), or None if the node has none then.
+    """Returns (samples, time of their first frame, sample rate on the common axis), or None if the node has none.
 
-    They come from the node's stream that covers most of the stretch, with zeros where that has no frames.
+    The samples come from the node's stream that covers most of the span, with zeros where it has no frames.
     """
     best, most = None, 0.0
     for stream in recording.streams:

@@ -1,4 +1,4 @@
-"""`serve` and `view`: a service behind its console, until Ctrl-C."""
+"""`serve` and `view`, which run a service and its console until Ctrl-C."""
 
 import asyncio
 import os
@@ -11,14 +11,14 @@ from noctule.cage.array import Array
 from noctule.capture.controller import BEFORE_S, QUIET_S
 from noctule.capture.weather_sensor import open_weather
 from noctule.console.address import DEFAULT_HOST, DEFAULT_PORT
-from noctule.console.server import Ending, Listener, listening, serving
+from noctule.console.server import Shutdown, Endpoint, listening, serving
 from noctule.console.service import review
-from noctule.console.service.library import TABLE_NAME, Library, Subject, captures_in
-from noctule.console.service.live import LiveService, Settings
+from noctule.console.service.library import TABLE_NAME, Library, LibraryItem, captures_in
+from noctule.console.service.live import LiveService, LiveSettings
 from noctule.console.service.service import Service
 from noctule.console.status_text import capture_line
 from noctule.errors import InputError
-from noctule.printing import printable, say_aloud
+from noctule.printing import printable, print_line
 from noctule.recording import array_for
 from noctule.recording.manifest import is_capture
 
@@ -37,7 +37,7 @@ def serve(
     before_s: float = BEFORE_S,
     quiet_s: float = QUIET_S,
     weather: str | None = None,
-    say: Say = say_aloud,
+    say: Say = print_line,
 ) -> None:
     """Run a live cage, with its captures in `out`.
 
@@ -45,19 +45,19 @@ def serve(
     """
     cage, folder = array_for(None, array), Path(out).absolute()
 
-    async def run(settings: Settings, listener: Listener, ending: Ending) -> None:
+    async def run(settings: LiveSettings, endpoint: Endpoint, shutdown: Shutdown) -> None:
         service = LiveService(cage, folder, settings)
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise InputError(folder, "it cannot be written to", "Give --out another folder")
-        async with service.running(), serving(service, listener, browser):
+        async with service.started(), serving(service, endpoint, browser):
             say(f"The console is at {listener}\nCaptures go to {folder}. Ctrl-C ends the service.")
-            told = None
-            while not await ending.wait(1.0):
-                if (verdict := service.status()["verdict"]) != told and verdict.level != "wait":
-                    say(printable((told := verdict).text))
-            if ending.signal == signal.SIGINT:
-                await close(service, ending, say)
+            printed = None
+            while not await shutdown.wait(1.0):
+                if (verdict := service.status()["verdict"]) != printed and verdict.level != "wait":
+                    say(printable((printed := verdict).text))
+            if shutdown.signal == signal.SIGINT:
+                await close(service, shutdown, say)
             else:
                 if capture := service.controller.status().recording:
                     say(f"{capture.folder} is left open. The next service here goes on with it.")
@@ -65,18 +65,18 @@ def serve(
             say(totals_line(service))
 
     with ExitStack() as stack:
-        ending, listener = stack.enter_context(Ending()), stack.enter_context(listening(host, port, token))
+        shutdown, endpoint = stack.enter_context(Shutdown()), stack.enter_context(listening(host, port, token))
         sensor = stack.enter_context(open_weather(weather)) if weather else None
-        settings = Settings(before_s, quiet_s, automatic, sensor, on_finished=lambda ended: say(capture_line(ended)))
-        asyncio.run(run(settings, listener, ending))
+        settings = LiveSettings(before_s, quiet_s, automatic, sensor, on_finished=lambda ended: say(capture_line(ended)))
+        asyncio.run(run(settings, endpoint, shutdown))
 
 
-async def close(service: LiveService, ending: Ending, say: Say) -> None:
+async def close(service: LiveService, shutdown: Shutdown, say: Say) -> None:
     closing = asyncio.create_task(service.close())
     if not (await asyncio.wait([closing], timeout=2.0))[0]:
         say("Waiting for the nodes' last frames. Ctrl-C again gives up on those that do not answer.")
     while not (await asyncio.wait([closing], timeout=0.1))[0]:
-        if ending.is_impatient:
+        if shutdown.is_repeated:
             service.controller.give_up()
     await closing
 
@@ -95,35 +95,35 @@ def view(
     port: int | None = None,
     token: str | None = None,
     browser: bool = True,
-    say: Say = say_aloud,
+    say: Say = print_line,
 ) -> None:
     """Review a recording, or a folder of captures, with no nodes.
 
     `calls` is the recording's table, by default `calls.csv` in it. It is made if it is not there.
     """
-    subjects = _subjects(Path(recording), array, Path(calls) if calls else None, time_expansion, say)
+    items = _items(Path(recording), array, Path(calls) if calls else None, time_expansion, say)
 
-    async def run(listener: Listener, ending: Ending) -> None:
-        service = Service(Library(subjects))
-        async with service.running(), serving(service, listener, browser):
+    async def run(endpoint: Endpoint, shutdown: Shutdown) -> None:
+        service = Service(Library(items))
+        async with service.started(), serving(service, endpoint, browser):
             say(f"The review is at {listener}\nCtrl-C ends it.")
-            await ending.wait()
+            await shutdown.wait()
 
-    with Ending() as ending, listening(host, port, token) as listener:
-        asyncio.run(run(listener, ending))
+    with Shutdown() as shutdown, listening(host, port, token) as endpoint:
+        asyncio.run(run(endpoint, shutdown))
 
 
-def _subjects(
+def _items(
     path: Path, array: str | Path | Array | None, table: Path | None, time_expansion: float | None, say: Say
-) -> Callable[[], dict[str, Subject]]:
+) -> Callable[[], dict[str, LibraryItem]]:
     if not is_capture(path) and captures_in(path):
         if table:
             raise InputError("--calls", f"{path} holds several captures", "Name the one that the table belongs to")
         shared = array_for(None, array) if array else None
         return lambda: captures_in(path, shared)
     table = table or (path / TABLE_NAME if path.is_dir() else path.with_name(f"{path.stem}.{TABLE_NAME}"))
-    subject = Subject(path, table, array_for(path, array) if array else None, time_expansion)
-    review.check(subject)  # what is wrong with it belongs in the terminal
+    item = LibraryItem(path, table, array_for(path, array) if array else None, time_expansion)
+    review.check(item)  # so that a bad recording is reported in the terminal, before the page opens
     if array and table.exists():
         say(f"{table} is shown as it is. `noctule locate` makes it anew, with another array.")
-    return lambda: {path.resolve().name: subject}
+    return lambda: {path.resolve().name: item}

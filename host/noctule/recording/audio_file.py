@@ -29,7 +29,7 @@ class AudioFile:
         return "int16" if self.subtype == "PCM_16" else "float32"
 
     def read(self, first: int, count: int, dtype: str) -> NDArray[Any]:
-        """(count, channels). Opening takes microseconds, so no handle is kept and any thread or process may read."""
+        """(count, channels). Each call reopens the file, which is cheap, so any thread or process may read."""
         try:
             samples: NDArray[Any] = soundfile.read(self.path, count, first, dtype=dtype, always_2d=True)[0]
         except soundfile.LibsndfileError as error:
@@ -51,7 +51,7 @@ def open_audio(path: Path) -> AudioFile:
 
 
 def real_rate_hz(file: AudioFile, time_expansion: float | None) -> float:
-    """Frames in a second of real time. Without `time_expansion`, the file's GUANO may state one."""
+    """The sample rate in real time. If `time_expansion` is not given, the file's GUANO metadata may state it."""
     factor = time_expansion or _guano_time_expansion(file.path)
     if not 0 < file.rate_hz * factor <= MAX_RATE_HZ:
         cause = f"{file.rate_hz:g} Hz, expanded {factor:g} times, is not within {MAX_RATE_HZ / 1e6:g} MHz"
@@ -60,7 +60,7 @@ def real_rate_hz(file: AudioFile, time_expansion: float | None) -> float:
 
 
 def _guano_time_expansion(path: Path) -> float:
-    """Looks for the text itself: vendors' chunks lack pad bytes and hold fields that a strict reader refuses."""
+    """Search the raw bytes for it, since vendors omit pad bytes and write fields that a strict GUANO reader refuses."""
     with path.open("rb") as file:
         head = file.read(METADATA_BYTES)
         file.seek(max(len(head), path.stat().st_size - METADATA_BYTES))

@@ -11,7 +11,7 @@ from noctule.recording.audio_file import SUFFIXES, open_audio, real_rate_hz
 from noctule.recording.streams import Piece, Stream
 from noctule.results.findings import Notice
 
-LENGTH_TOLERANCE = 0.01  # mono files of one recorder may end a buffer apart; more, and they are not one take
+LENGTH_TOLERANCE = 0.01  # one recorder's mono files may end a buffer apart; a larger share means different sessions
 
 
 def bare_streams(path: Path, array: Array | None, time_expansion: float | None) -> tuple[Stream, ...]:
@@ -32,7 +32,7 @@ def bare_streams(path: Path, array: Array | None, time_expansion: float | None) 
 
 
 def unread_segments(path: Path, streams: tuple[Stream, ...]) -> Iterator[Notice]:
-    """A capture that has lost its manifest: nothing says where its further segments belong."""
+    """Report the later segments of a capture that has lost its manifest, since nothing says when they begin."""
     read = {piece.file.path for stream in streams for piece in stream.pieces}
     for stream in streams:
         later = [file.name for file in sorted(path.glob(f"{glob.escape(stream.node)}.[0-9]*.wav")) if file not in read]
@@ -41,7 +41,7 @@ def unread_segments(path: Path, streams: tuple[Stream, ...]) -> Iterator[Notice]
 
 
 def _audio_in(folder: Path) -> list[Path]:
-    """In natural order: 2 before 10. Hidden files, such as macOS leaves on memory cards, are not audio."""
+    """The audio files in natural order (2 before 10), without hidden ones such as macOS leaves on memory cards."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.casefold()))
 
@@ -59,7 +59,7 @@ def _files_of(node: Node, path: Path, paths: list[Path], array: Array) -> list[P
 
 
 def _by_channel(node: Node, paths: list[Path]) -> dict[int, Path]:
-    """Mono files are the channels that their names number, or else the channels in the order of their names."""
+    """Assign mono files to channels by a number in their names, or else in the order of their names."""
     if len(paths) == 1:
         return {1: paths[0]}
     if len({path.stem.casefold() for path in paths}) < len(paths) or any(open_audio(p).channels > 1 for p in paths):
@@ -75,9 +75,10 @@ def _by_channel(node: Node, paths: list[Path]) -> dict[int, Path]:
 
 def _stream(node: str, paths: dict[int, Path], time_expansion: float | None) -> Stream:
     files = {channel: open_audio(path) for channel, path in paths.items()}
-    shortest, *_, longest = sorted([*files.values()] * 2, key=lambda file: file.frames)
+    by_length = sorted(files.values(), key=lambda file: file.frames)
+    shortest, longest = by_length[0], by_length[-1]
     rate_hz = real_rate_hz(shortest, time_expansion)
-    remedy = "Mono files must come from one recorder and one take"
+    remedy = "Mono files must come from one recorder and one session"
     for file in files.values():
         if file.rate_hz != shortest.rate_hz:
             cause = f"it has {file.rate_hz:g} Hz, and {shortest.path.name} has {shortest.rate_hz:g} Hz"

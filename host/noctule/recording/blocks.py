@@ -10,7 +10,7 @@ CLIPPED = 0.998  # A sample beyond this share of full scale counts as clipped.
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive frames of one stream: one unbroken run of a node's converter. Nobody may change `samples`.
+    """Consecutive frames of a stream, which is one unbroken run of a node's converter. `samples` must not be changed.
 
     Lost frames show as a jump in `first`; a node that restarted shows as another `stream`.
     """
@@ -39,9 +39,9 @@ class Clock(Protocol):
     def frame(self, time_s: float) -> float: ...
 
     def sd_s(self, time_s: float) -> float:
-        """Standard error of the map at that time; it grows while the sync signal is away."""
+        """Standard error of the map at that time; it grows while the sync signal is absent."""
 
 
 class Clocks(Protocol):
     def clock(self, node: str, stream: int) -> Clock | None:
-        """The stream's clock as best known now, or None while it is not tied to the common axis."""
+        """The stream's clock as best known now, or None while it is not yet aligned with the common axis."""

@@ -15,10 +15,8 @@ if TYPE_CHECKING:
 def manifest_of(path: Path) -> "Manifest | None":
     if not path.is_dir():
         return None
-    from noctule.recording.manifest import (  # one file needs no pydantic, which is slow to load
-        is_capture,
-        read_manifest,
-    )
+    # Imported late, because pydantic is slow to load and a single audio file does not need it.
+    from noctule.recording.manifest import is_capture, read_manifest
 
     return read_manifest(path) if is_capture(path) else None
 

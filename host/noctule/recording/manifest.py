@@ -1,6 +1,6 @@
 """The manifest: what a capture holds, and where it has gaps.
 
-Frames are counted from the first of their stream in this capture; `first_index` ties that to the node's own count.
+Frames count from the start of their stream in this capture. `first_index` is the node's own index of that frame.
 """
 
 import json
@@ -43,8 +43,8 @@ class Segment(BaseModel):
     first: NonNegativeInt
     frames: NonNegativeInt = 0
     data_offset: PositiveInt  # the byte at which its samples begin
-    crc32: NonNegativeInt = 0  # of the sample bytes of the first `checked_frames`
-    checked_frames: NonNegativeInt = 0  # all of them, once it is closed
+    crc32: NonNegativeInt = 0  # covers the sample bytes of the first `checked_frames` frames
+    checked_frames: NonNegativeInt = 0  # equals `frames` once the file is closed
     closed: bool = False
 
 
@@ -61,7 +61,7 @@ class StreamRecord(BaseModel):
     true_rate_hz: tuple[PositiveInt, PositiveInt]  # numerator and denominator
     segments: list[Segment] = []
     gaps: list[Gap] = []
-    confirmed: bool = False  # False where the node went away, so that frames after the last are unaccounted for
+    confirmed: bool = False  # stays False if the node went away, so that frames may be missing at the end
 
     @property
     def layout(self) -> Layout:
@@ -113,7 +113,7 @@ class Manifest(BaseModel):
         return [stream for stream in self.streams if stream.node == node]
 
     def time_s(self, moment: AwareDatetime) -> float:
-        """A moment by the host's clock, on the capture's axis."""
+        """Convert a time by the host's clock to seconds on the capture's axis."""
         return (moment - self.start_utc).total_seconds()
 
     @property
@@ -160,7 +160,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _data_bytes(path: Path, data_offset: int) -> int:
-    """After a power cut the header can be ahead of the samples, so the file's size bounds it."""
+    """The data size in the WAV header, limited by the file's size: after a power cut the header may claim too much."""
     with path.open("rb") as file:
         file.seek(max(data_offset - 4, 0))
         return max(0, min(int.from_bytes(file.read(4), "little"), path.stat().st_size - data_offset))

@@ -20,7 +20,7 @@ def array_for(
     speed_of_sound: float | None = None,
     volume: Sequence[float] | Volume | None = None,
 ) -> Array:
-    """The array to use: the one given, or else the capture's own. One node's file gets that node alone."""
+    """The given array, or else the capture's own. If the recording is a file named after a node, only that node."""
     if array is None:
         manifest = None if recording is None else manifest_of(_existing(recording))
         if manifest is None:
@@ -38,7 +38,7 @@ def array_for(
 
 
 def open_recording(path: str | Path, array: Array | None = None, *, time_expansion: float | None = None) -> Recording:
-    """Open one file, a folder of files, or a capture. Without an array, each bare file is a node of its name."""
+    """Open one file, a folder of files, or a capture. Without an array, each file is a node named after it."""
     path = _existing(path)
     if (manifest := manifest_of(path)) is None:
         streams = bare_streams(path, array, time_expansion)

@@ -9,16 +9,16 @@ from noctule.types import Floats
 
 
 class RingBuffer:
-    """Holds on to the blocks themselves, which it never changes."""
+    """Keeps references to the blocks instead of copying them, and never changes them."""
 
     def __init__(self, block: Block) -> None:
         self.stream, self.rate_hz = block.stream, block.rate_hz
         self.first = self.end = block.first
-        self.clicks: deque[int] = deque()  # frames that are mended in every cut
+        self.clicks: deque[int] = deque()  # frames with a click, which `cut` replaces by the mean of their neighbours
         self._blocks: deque[Block] = deque()
 
     def append(self, block: Block, keep: int) -> None:
-        """Add a block, and let go of those that end more than `keep` frames before it."""
+        """Add a block, and drop those that end more than `keep` frames before it."""
         self._blocks.append(block)
         self.end = block.end
         while self._blocks[0].end < block.first - keep:
@@ -28,7 +28,7 @@ class RingBuffer:
             self.clicks.popleft()
 
     def cut(self, first: int, count: int, columns: list[int]) -> Floats:
-        """(columns, count) with full scale 1; silence where the ring buffer has nothing."""
+        """Copy out (columns, count) samples with full scale 1. Frames that the buffer does not hold are zero."""
         samples = np.zeros((len(columns), count), np.float32)
         for block in reversed(self._blocks):
             low, high = max(first, block.first), min(first + count, block.end)

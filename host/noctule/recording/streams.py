@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from noctule.recording.manifest import Manifest
 
 BLOCK_FRAMES = 1 << 16
-SENSOR_SD_C = 0.5  # of a weather sensor, with the differences across a cage
+SENSOR_SD_C = 0.5  # a weather sensor's error, including the temperature differences across a cage
 
 
 def measured_air(air: Air, readings: Mapping[str, float | None]) -> Air:
-    """The air with a sensor's readings put in, unless it states the speed of sound."""
+    """`air` updated with a sensor's plausible readings. It is unchanged if it states the speed of sound."""
     usable = _plausible(readings) if air.speed_of_sound_m_s is None else {}
     if "temperature_c" in usable:
         usable["temperature_sd_c"] = min(air.temperature_sd_c, SENSOR_SD_C)
@@ -39,13 +39,12 @@ def _plausible(readings: Mapping[str, float | None]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Piece:
-    """`count` frames of a stream from `first` on, which lie in a file from `offset` on."""
+    """One file's part of a stream: it holds `count` frames, from the stream's frame `first` on."""
 
     first: int
     count: int
     file: AudioFile
-    offset: int = 0
-    column: int = 0  # of the file's first channel; mono files lie side by side
+    column: int = 0  # the stream's column for the file's first channel; each mono file has its own by side
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Stream:
         return "int16" if all(piece.file.dtype == "int16" for piece in self.pieces) else "float32"
 
     def runs(self, first: int = 0, end: int | None = None) -> Iterator[tuple[int, int]]:
-        """(first, end) of each stretch between the gaps, within those limits."""
+        """(first, end) of each run of frames between the gaps, within those limits."""
         start, end = max(first, 0), self.frames if end is None else min(end, self.frames)
         for gap_first, count in (*self.gaps, (end, 0)):
             if start < min(gap_first, end):
@@ -87,23 +86,19 @@ class Recording:
 
     def check_output(self, out: Path, *other_inputs: object) -> None:
         """Refuse to write over a file of this recording, or over any of the other inputs that is a path."""
-        inputs = [
-            *self.files,
-            self.path / "manifest.json",
-            *(Path(p) for p in other_inputs if isinstance(p, str | Path)),
-        ]
+        other_paths = [Path(other) for other in other_inputs if isinstance(other, str | Path)]
         if out.is_dir():
             raise InputError(out, "it is a folder", "Give --out the name of a file")
-        refuse_overwriting(out, *inputs)
+        refuse_overwriting(out, *self.files, self.path / "manifest.json", *other_paths)
 
     def read(self, stream: Stream, first: int, count: int) -> NDArray[Any]:
-        """(count, channels), as a block has them; zeros in gaps and outside the stream."""
+        """Read (count, channels) samples of the stream's `dtype`. Frames in gaps or outside the stream are zero."""
         samples = None
         for piece in stream.pieces:
             low, high = max(first, piece.first), min(first + count, piece.first + piece.count)
             if low >= high:
                 continue
-            part = piece.file.read(piece.offset + low - piece.first, high - low, stream.dtype)
+            part = piece.file.read(low - piece.first, high - low, stream.dtype)
             if part.shape == (count, stream.channels):
                 return part
             if samples is None:
@@ -114,13 +109,13 @@ class Recording:
     def blocks(
         self, stream: Stream, first: int = 0, end: int | None = None, frames: int = BLOCK_FRAMES
     ) -> Iterator[Block]:
-        """The stream from `first` up to `end`, in blocks of at most `frames`. A gap shows as a jump."""
+        """The stream from `first` up to `end`, in blocks of at most `frames`. Gaps are skipped."""
         for start, stop in stream.runs(first, end):
             for at in range(start, stop, frames):
                 yield Block(stream.node, stream.id, at, self.read(stream, at, min(frames, stop - at)), stream.rate_hz)
 
     def air_at(self, array: Array, time_s: float) -> Air:
-        """The array's air with the capture's weather readings put in, unless the array states the speed of sound."""
+        """The array's air, updated with the capture's weather at that time unless it states the speed of sound."""
         readings = {
             name: float(np.median([np.interp(time_s, times_s, values) for times_s, values in sensors]))
             for name, sensors in self._weather.items()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import soundfile
 
-WAV_LIMIT_BYTES = 2**32 - 2**16  # its sizes have 32 bits
+WAV_LIMIT_BYTES = 2**32 - 2**16  # the size fields of a WAV header have 32 bits
 
 
 def create_wav(path: Path, rate_hz: int, channels: int, frames: int, *, floats: bool = False) -> soundfile.SoundFile:

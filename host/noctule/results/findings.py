@@ -20,18 +20,18 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Hearing:
-    """One node's part in a placed call. For one recorder with scattered microphones, one microphone's part."""
+    """What one cluster measured of a placed call: one row of `calls.hearings.csv`."""
 
-    name: str  # the node's, or `node:channel`
+    name: str  # the cluster's name: that of its node, or `node:channel` if the node has several
     node: str
     channel: int  # the microphone that shows the call best, counted from 1
-    arrival_s: float  # the middle of the call, as it passed here
+    arrival_s: float  # when the middle of the call arrived at this cluster
     snr_db: float  # after the matched filter
-    residual_m: float  # measured less predicted path
-    direction: Floats | None = None  # (3,) unit vector towards the caller, as this node alone heard it
+    residual_m: float  # measured minus predicted path length
+    direction: Floats | None = None  # (3,) unit vector towards the caller, measured by this cluster alone
     residual_deg: float | None = None  # between `direction` and the direction of the position
     apparent_level_db: float | None = None  # rms dB SPL at 10 cm from the caller, towards this node
-    used: bool = True  # False where it came on time but from elsewhere, as at a tripod that was knocked
+    used: bool = True  # False if the arrival time fits but the direction does not, as when a tripod was moved
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Call:
     call_id: int
     time_s: float  # the middle of the emission
     position_m: Floats  # (3,)
-    covariance_m2: Floats  # (3, 3), the stated errors of survey and air included
+    covariance_m2: Floats  # (3, 3), including the stated errors of the survey and the air
     track: int | None = None
     velocity_m_s: Floats | None = None  # (3,)
     duration_s: float | None = None
@@ -90,9 +90,9 @@ class Notice:
 
 @dataclass
 class Findings:
-    """The results for a recording, or for the latest stretch of a live stream."""
+    """The results for a recording, or for the latest span of a live stream."""
 
     calls: list[Call] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    settings: dict[str, object] = field(default_factory=dict)  # and versions: all that is needed to repeat the run
+    settings: dict[str, object] = field(default_factory=dict)  # all that is needed to repeat the run, with versions

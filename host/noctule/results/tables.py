@@ -40,7 +40,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def companion(path: Path, part: str) -> Path:
-    """The file that stands beside `calls.csv`, such as `calls.unplaced.csv` for the part `unplaced.csv`."""
+    """The path of a file that accompanies a table: `calls.csv` and `unplaced.csv` give `calls.unplaced.csv`."""
     return path.with_name(f"{path.stem}.{part}")
 
 
@@ -62,7 +62,7 @@ def call_row(call: Call) -> list[object]:
 
 
 def write_findings(path: Path, findings: Findings) -> None:
-    """Write the placed calls to `path`, and beside it each node's part, the unplaced calls, and the run's record."""
+    """Write the placed calls to `path`, and the hearings, unplaced calls, settings and notices beside it."""
     with writing_calls(path) as write:
         for call in findings.calls:
             write(call)
@@ -71,7 +71,7 @@ def write_findings(path: Path, findings: Findings) -> None:
 
 @contextmanager
 def writing_calls(path: Path) -> Iterator[Callable[[Call], None]]:
-    """The first half of `write_findings`, a call at a time."""
+    """Yield a function that writes one call and its hearings. With `write_rest`, this makes up `write_findings`."""
     with _writing(path, CALL_COLUMNS) as calls, _writing(companion(path, "hearings.csv"), HEARING_COLUMNS) as hearings:
 
         def write(call: Call) -> None:
@@ -82,7 +82,7 @@ def writing_calls(path: Path) -> Iterator[Callable[[Call], None]]:
 
 
 def write_rest(path: Path, findings: Findings) -> None:
-    """The second half."""
+    """Write the files that `writing_calls` does not: the unplaced calls, and the settings and notices."""
     write_csv(companion(path, "unplaced.csv"), [f.name for f in fields(Unplaced)], map(astuple, findings.unplaced))
     run = {"settings": findings.settings, "notices": [asdict(notice) for notice in findings.notices]}
     with replacing(companion(path, "run.json")) as draft:
@@ -148,15 +148,8 @@ def _rounded(value: float | None) -> float | None:
 
 def _hearing_row(call: Call, hearing: Hearing) -> list[object]:
     numbers = [round(hearing.arrival_s, 7), *(_rounded(getattr(hearing, name)) for name in _HEARING_NUMBERS[1:])]
-    return [
-        call.call_id,
-        hearing.name,
-        hearing.node,
-        hearing.channel,
-        int(hearing.used),
-        *numbers,
-        *angles_deg(hearing.direction),
-    ]
+    identity = [call.call_id, hearing.name, hearing.node, hearing.channel]
+    return [*identity, int(hearing.used), *numbers, *angles_deg(hearing.direction)]
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -23,7 +23,7 @@ from noctule.results.tables import CALL_COLUMNS, call_row, companion, read_findi
 from noctule.types import Progress, no_progress
 
 MOST_SPANS_IN_TASK = 32  # some five minutes of sound
-FITS = 0.85  # share of the arrivals that must agree with a survey, for it to be of that set-up
+MIN_FIT_SHARE = 0.85  # a survey is used for a capture only if it fits at least this share of the arrivals
 OWN_ARRAY = "as recorded"
 
 
@@ -32,7 +32,7 @@ class Season:
     """What became of the captures, by their paths within the tree."""
 
     located: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)  # from an earlier run
+    kept: list[str] = field(default_factory=list)  # already located by an earlier run
     failed: dict[str, str] = field(default_factory=dict)  # with the cause and the remedy
     arrays: dict[str, str] = field(default_factory=dict)  # the survey that each was located with
     calls: int = 0
@@ -51,8 +51,8 @@ def batch(
 ) -> Season:
     """Locate all captures under `tree` into the table `out`. What an earlier run finished is not done again.
 
-    Each capture uses its own array, unless one of the `surveys` is of its set-up. The work is done in other
-    processes, so a script needs a main guard.
+    Each capture uses its own array, unless one of the `surveys` matches its set-up. The work is done in other
+    processes, so a script must call this under `if __name__ == "__main__"`.
     """
     tree, out, season = Path(tree).resolve(), Path(out), Season()
     refuse_overwriting(out, tree, *map(Path, surveys))
@@ -78,29 +78,28 @@ def batch(
         store.put(name, fingerprint, _locate(entry, method, pool, count, lambda share: report(name, share)))
         season.located.append(name)
 
-    # A thread for each capture in hand only waits for its tasks. They stop when the executor does.
-    drivers = None
+    # Each capture in progress has a thread, which only waits for its tasks and so ends when the executor shuts down.
+    threads = None
     try:
         with executor(workers, scheduler) as (pool, count):
-            drivers = ThreadPoolExecutor(count + 1)
-            running = {drivers.submit(work, name): name for name in folders}
-            for done in as_completed(running):
+            threads = ThreadPoolExecutor(count + 1)
+            futures = {threads.submit(work, name): name for name in folders}
+            for done in as_completed(futures):
                 if isinstance(error := done.exception(), BrokenExecutor):
                     raise InputError(tree, "a worker process died", "Run it again, with fewer --workers; it resumes")
                 if error is not None:
-                    season.failed[running[done]] = (
-                        str(error) if isinstance(error, InputError | OSError) else repr(error)
-                    )
-                report(running[done], 1.0)
+                    is_expected = isinstance(error, InputError | OSError)
+                    season.failed[futures[done]] = str(error) if is_expected else repr(error)
+                report(futures[done], 1.0)
     finally:
-        if drivers is not None:
-            drivers.shutdown(wait=False, cancel_futures=True)
+        if threads is not None:
+            threads.shutdown(wait=False, cancel_futures=True)
     _write(out, {name: entries[name] for name in folders if name not in season.failed}, store, season)
     return season
 
 
 class _Store:
-    """Each capture's tables, in a folder of their own. The fingerprint is written last."""
+    """Each capture's tables, in a folder of their own. The fingerprint is written last, to mark them as complete."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -120,7 +119,7 @@ class _Store:
 
 
 def _locate(entry: Entry, method: Method, pool: Executor, workers: int, progress: Progress) -> Findings:
-    """With the first survey that the calls agree with: tripods get moved, while the array file stays the same."""
+    """Use the first survey that fits the calls. The array file cannot decide, as tripods move without it changing."""
     job = pool.submit(prepare, entry.folder, entry.own, method).result()
 
     def run(name: str, array: Array) -> Findings:
@@ -138,10 +137,12 @@ def _locate(entry: Entry, method: Method, pool: Executor, workers: int, progress
     own = None
     for name, array in entry.surveys.items():
         findings = run(name, array)
-        if _agreeing(findings) >= FITS * len(clusters_of(array)) * max(len(findings.calls) + len(findings.unplaced), 1):
+        if _agreeing(findings) >= MIN_FIT_SHARE * len(clusters_of(array)) * max(
+            len(findings.calls) + len(findings.unplaced), 1
+        ):
             return findings
         own = own or run(OWN_ARRAY, entry.own)
-        if _agreeing(findings) >= FITS * _agreeing(own):
+        if _agreeing(findings) >= MIN_FIT_SHARE * _agreeing(own):
             return findings
     return own or run(OWN_ARRAY, entry.own)
 
@@ -155,7 +156,7 @@ def _agreeing(findings: Findings) -> int:
 
 
 def _write(out: Path, entries: dict[str, Entry], store: _Store, season: Season) -> None:
-    """One capture at a time is in memory. What the operator has edited in the console holds here too."""
+    """Write the season's tables, with the operator's edits applied. Only one capture at a time is held in memory."""
 
     def rows(part: Callable[[Findings], list[Sequence[object]]]) -> Iterator[list[object]]:
         for name, entry in entries.items():

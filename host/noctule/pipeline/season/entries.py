@@ -12,6 +12,7 @@ import numpy as np
 
 from noctule.cage.array import Array, Node
 from noctule.cage.array_file import array_to_toml
+from noctule.cage.poses import POSE_KEYS, turn_deg
 from noctule.detection.method import Method
 from noctule.errors import InputError
 from noctule.recording import array_for
@@ -20,13 +21,13 @@ from noctule.recording.manifest import MANIFEST_NAME, Labels, is_capture, read_m
 ARRAY_NAME = "array.toml"
 AUDIO_SUFFIXES = (".wav", ".flac")
 ENTRY_COLUMNS = ("capture", "start_utc", *Labels.model_fields, "array")
-WITHIN_SD = 4.0  # a survey may be of a capture's set-up if it moves no node by more than this, in stated errors
-SLACK_M, SLACK_DEG = 0.05, 4.0  # added to those errors, since a survey is often run because they were too kind
+WITHIN_SD = 4.0  # a survey may match a capture's set-up if it moves no node by more than this many stated errors
+SLACK_M, SLACK_DEG = 0.05, 4.0  # added to those errors in quadrature, since they are often stated too small
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """What applies to every capture, in place of its own array's."""
+    """Options that override the array of every capture."""
 
     band_hz: Sequence[float] | None = None
     speed_of_sound: float | None = None
@@ -40,10 +41,10 @@ class Entry:
     folder: Path
     cells: tuple[str, ...]  # its name, start and labels
     own: Array
-    surveys: dict[str, Array]  # by file name: those that may be of its set-up
+    surveys: dict[str, Array]  # by file name: those that may match its set-up, nearest first
 
     def fingerprint(self, method: Method) -> str:
-        """Changes with anything that its results depend on."""
+        """A hash of everything that the recording's results depend on."""
         files = [path for path in sorted(self.folder.iterdir()) if _is_input(path)]
         files += [Path(method.template)] if method.template else []
         stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
@@ -52,7 +53,7 @@ class Entry:
 
 
 def folders_under(tree: Path) -> Iterator[Path]:
-    """Those that hold a manifest or sound, in the order of their names."""
+    """The folders that hold a manifest or audio files, in the order of their names."""
     for folder, inner, files in os.walk(tree):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         if any(_is_input(Path(name)) for name in files):
@@ -82,7 +83,7 @@ def _is_input(path: Path) -> bool:
 
 
 def _moved(own: Array, survey: Array) -> float:
-    """How far the survey moves the node that it moves most, in stated errors."""
+    """The largest difference in any node's pose between the two arrays, in multiples of its stated error."""
     nodes = {node.name: node for node in survey.nodes}
     if any(node.name not in nodes or nodes[node.name].channels != node.channels for node in own.nodes):
         return math.inf
@@ -90,15 +91,13 @@ def _moved(own: Array, survey: Array) -> float:
 
 
 def _node_moved(own: Node, new: Node) -> float:
-    cosine = (np.trace(own.rotation.T @ new.rotation) - 1) / 2
-    turned = math.degrees(math.acos(min(1.0, max(-1.0, cosine)))) / math.hypot(own.angle_sd_deg, SLACK_DEG)
+    turned = float(turn_deg(own.rotation.T @ new.rotation)) / math.hypot(own.angle_sd_deg, SLACK_DEG)
     shifts_m = np.linalg.norm(own.world_microphones_m - new.world_microphones_m, axis=1)
     return max(turned, float(shifts_m.max()) / math.hypot(own.position_sd_m, SLACK_M))
 
 
 def _with_poses(own: Array, survey: Array) -> Array:
-    """The air, the gains and the order of the nodes, which sets the time axis, stay those of the capture's night."""
-    pose = ("position_m", "azimuth_deg", "elevation_deg", "roll_deg", "position_sd_m", "angle_sd_deg")
-    fitted = (*pose, "microphones_m", "microphone_sd_m", "microphone_delays_s")
+    """`own` with the survey's poses and microphones. It keeps its air, gains and node order (and so its time axis)."""
+    fitted = (*POSE_KEYS, "microphones_m", "microphone_sd_m", "microphone_delays_s")
     nodes = (replace(node, **{key: getattr(survey.node(node.name), key) for key in fitted}) for node in own.nodes)
     return replace(own, nodes=tuple(nodes))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from noctule.errors import InputError
 
 CONNECT_S = 10
-LEAST_CLUSTER_WORKERS = 8  # planned for, since on a cluster they may join later
+LEAST_CLUSTER_WORKERS = 8  # work is split for at least this many, since a cluster's workers may join later
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def executor(workers: int, scheduler: str | None) -> Iterator[tuple[Executor, in
     if scheduler is None:
         pool = ProcessPoolExecutor(workers)
         try:
-            pool.submit(int).result()  # the processes begin before any thread of ours
+            pool.submit(int).result()  # start the processes now, because forking is unsafe once threads are running
             yield pool, workers
         finally:
             pool.shutdown(cancel_futures=True)
@@ -28,9 +28,8 @@ def executor(workers: int, scheduler: str | None) -> Iterator[tuple[Executor, in
     try:
         client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError):
-        raise InputError(
-            scheduler, "no Dask scheduler answers there", "Start `dask scheduler`, or correct it"
-        ) from None
+        remedy = "Start `dask scheduler`, or correct it"
+        raise InputError(scheduler, "no Dask scheduler answers there", remedy) from None
     with client:
         count = sum(client.nthreads().values())  # type: ignore[no-untyped-call]
         yield client.get_executor(pure=False), max(count, LEAST_CLUSTER_WORKERS)  # type: ignore[no-untyped-call]

@@ -13,7 +13,7 @@ from noctule.errors import InputError
 from noctule.files import replacing
 from noctule.recording import Recording
 from noctule.results.export.selections import arrival_span_s, clearest, one_line
-from noctule.results.export.source import Source
+from noctule.results.export.source import ResultSource
 from noctule.results.findings import Call, Hearing
 from noctule.types import Progress
 
@@ -22,9 +22,9 @@ CLIP_NAME = re.compile(r"call_\d{6,}\.wav")
 
 
 def write_clips(
-    folder: Path, source: Source, recording: Recording, clocks: FittedClocks, label: str, progress: Progress
+    folder: Path, source: ResultSource, recording: Recording, clocks: FittedClocks, label: str, progress: Progress
 ) -> None:
-    """The unaltered samples of the microphone that heard each call best."""
+    """Write one clip for each call, with the unaltered samples of the microphone that heard it best."""
     folder.mkdir(parents=True, exist_ok=True)
     written = set()
     for call in source.findings.calls:
@@ -39,7 +39,7 @@ def write_clips(
         samples, first_s, _ = read
         rate_hz = round(next(stream.rate_hz for stream in recording.streams if stream.node == hearing.node))
         wav = io.BytesIO()
-        subtype = "PCM_16" if samples.dtype.kind == "i" else "PCM_24"  # GUANO's readers know no floating point
+        subtype = "PCM_16" if samples.dtype.kind == "i" else "PCM_24"  # GUANO readers cannot open float WAV files
         soundfile.write(wav, samples[:, hearing.channel - 1], rate_hz, subtype, format="WAV")
         name = f"call_{call.call_id:06}.wav"
         metadata = _metadata(source, call, hearing, first_s, label)
@@ -54,7 +54,7 @@ def write_clips(
             path.unlink()
 
 
-def _metadata(source: Source, call: Call, hearing: Hearing, first_s: float, label: str) -> GuanoFile:
+def _metadata(source: ResultSource, call: Call, hearing: Hearing, first_s: float, label: str) -> GuanoFile:
     guano = GuanoFile()
     guano["GUANO|Version"], guano["Make"], guano["Serial"], guano["TE"] = "1.0", "Noctule", hearing.node, 1
     if source.manifest:

@@ -37,7 +37,7 @@ def export(
     time_expansion: float | None = None,
     progress: Progress = no_progress,
 ) -> list[Path]:
-    """Write those of "raven", "audacity", "wav" and "clips" into the folder `out`; by default, all that can be made.
+    """Write the `formats` ("raven", "audacity", "wav", "clips") into the folder `out`; by default, all possible ones.
 
     `source` is a table of calls or a recording. The WAV file and the labels begin at `start_s`, or else at time zero.
     """

@@ -10,7 +10,7 @@ from noctule.results.findings import Call, Hearing
 from noctule.results.tables import write_csv
 
 UNKNOWN_DURATION_S = 0.005
-BAND_MARGIN = 0.05  # around the measured frequencies, which leaves a constant tone a box
+BAND_MARGIN = 0.05  # relative margin around the measured frequencies, so that a constant tone's box has some height
 RAVEN_COLUMNS = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Annotation", "Call", "Track", "Emission Time (s)", "X (m)", "Y (m)", "Z (m)", "Source Level (dB)"),
@@ -22,7 +22,7 @@ def clearest(call: Call) -> Hearing | None:
 
 
 def arrival_span_s(call: Call) -> tuple[float, float]:
-    """At the microphone that shows the call best."""
+    """The start and end of the call at the microphone that heard it best."""
     hearing = clearest(call)
     middle_s, half_s = hearing.arrival_s if hearing else call.time_s, (call.duration_s or UNKNOWN_DURATION_S) / 2
     return middle_s - half_s, middle_s + half_s

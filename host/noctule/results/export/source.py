@@ -17,11 +17,11 @@ TABLE_IN_CAPTURE = "calls.csv"
 
 
 @dataclass(frozen=True)
-class Source:
-    """Whatever is not known is None."""
+class ResultSource:
+    """The inputs of an export or a report. Whatever is not known is None."""
 
     table: Path | None
-    findings: Findings  # as the operator left them
+    findings: Findings  # with the operator's edits applied
     recording: Path | None
     array: Array | None
     manifest: Manifest | None
@@ -39,27 +39,24 @@ def open_source(
     start_s: float | None = None,
     end_s: float | None = None,
     track: int | None = None,
-) -> Source:
-    """`source` is a table, whose run names its recording and array, or a recording, which may hold its table."""
+) -> ResultSource:
+    """`source` is a table, whose run.json names its recording and array, or a recording, which may hold a table."""
     source = Path(source)
     table: Path | None = source
     if source.is_dir() or source.suffix.lower() in (".wav", ".flac"):
-        recording, table = (
-            recording or source,
-            source / TABLE_IN_CAPTURE if (source / TABLE_IN_CAPTURE).exists() else None,
-        )
+        recording = recording or source
+        table = source / TABLE_IN_CAPTURE if (source / TABLE_IN_CAPTURE).exists() else None
     findings = read_edited(table) if table else Findings()
     if recording is None:
-        # A capture that was moved still has its table inside it.
-        recording = (
-            source.parent if manifest_of(source.parent) else str(findings.settings.get("recording") or "") or None
-        )
+        # Prefer the capture that holds the table to the path in the settings, since it may have been moved.
+        stated = str(findings.settings.get("recording") or "") or None
+        recording = source.parent if manifest_of(source.parent) else stated
     path = None if recording is None else Path(recording)
     manifest = manifest_of(path) if path else None
     if array is None and (text := findings.settings.get("array_toml")):
         array = parse_array(str(text), table or source)
     found = array_for(path, array) if array is not None or manifest else None
-    return Source(table, _selected(findings, start_s, end_s, track), path, found, manifest)
+    return ResultSource(table, _selected(findings, start_s, end_s, track), path, found, manifest)
 
 
 def _selected(findings: Findings, start_s: float | None, end_s: float | None, track: int | None) -> Findings:
@@ -70,6 +67,5 @@ def _selected(findings: Findings, start_s: float | None, end_s: float | None, tr
     if track is not None and track not in tracks:
         raise InputError("--track", f"no call is on track {track}", f"The tracks are {tracks}")
     calls = [call for call in findings.calls if start_s <= call.time_s < end_s and track in (None, call.track)]
-    return replace(
-        findings, calls=calls, unplaced=[call for call in findings.unplaced if start_s <= call.time_s < end_s]
-    )
+    unplaced = [call for call in findings.unplaced if start_s <= call.time_s < end_s]
+    return replace(findings, calls=calls, unplaced=unplaced)

@@ -13,10 +13,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from noctule.cage.array import Array, Volume
 from noctule.results.findings import Unplaced
 from noctule.results.report.series import Series
-from noctule.results.report.style import GREY, INK, PAGE_WIDTH_IN, draw_cage, extent_m
+from noctule.results.report.style import BLACK, GREY, PAGE_WIDTH_IN, draw_cage, extent_m
 from noctule.types import Floats
 
-MOST_VECTOR_CALLS = 2000  # beyond, the dots go into a picture within the SVG or PDF, which would else be huge
+MOST_VECTOR_CALLS = 2000  # with more calls the dots are rasterised, or the SVG and PDF files would be huge
 ARROWS = 5  # along each track, to show which way it was flown
 
 
@@ -24,19 +24,14 @@ def path_figure(series: Sequence[Series], array: Array | None) -> Figure:
     figure = Figure((0.75 * PAGE_WIDTH_IN, 3.7))
     axes: Any = figure.add_subplot(projection="3d", proj_type="ortho", elev=24, azim=-62, computed_zorder=False)
     low, high = _extent_m(series, array)
+    floor_m = array.volume.min_m[2] if array and array.volume else low[2]
     for one in series:
         x, y, z = one.joined(one.position_m).T
-        axes.plot(
-            x,
-            y,
-            0 * z + (array.volume.min_m[2] if array and array.volume else low[2]),
-            color="#d5d5d5",
-            rasterized=_many(series),
-        )
+        axes.plot(x, y, 0 * z + floor_m, color="#d5d5d5", rasterized=_many(series))  # the path's shadow
         axes.plot(x, y, z, **_marks(one, series), zorder=3)
     for node in array.nodes if array else ():
         places = node.position_m[None] if node.has_face else node.world_microphones_m
-        axes.plot(*places.T, "s", color=INK, markersize=3, clip_on=False, in_layout=False)
+        axes.plot(*places.T, "s", color=BLACK, markersize=3, clip_on=False, in_layout=False)
         for x, y, z in places:
             axes.plot([x, x], [y, y], [low[2], z], color=GREY, linewidth=0.5)
     for axis, name, ends in zip((axes.xaxis, axes.yaxis, axes.zaxis), "xyz", zip(low, high, strict=True), strict=True):
@@ -78,7 +73,7 @@ def measures_figure(series: Sequence[Series]) -> Figure:
         axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     intervals_s = np.concatenate([[], *(one.interval_s[one.interval_s > 0] for one in series)])
     if len(intervals_s) and intervals_s.max() > 8 * intervals_s.min():
-        _logarithmic(interval, 1000 * intervals_s)  # or a buzz would lie on the axis
+        _logarithmic(interval, 1000 * intervals_s)  # on a linear scale, a buzz's intervals would all look like zero
     level.set_xlabel("Time (s)")
     figure.align_ylabels()
     _legend(figure, series)
@@ -95,7 +90,12 @@ def quality_figure(series: Sequence[Series], unplaced: Sequence[Unplaced]) -> Fi
     _against_time(hearings, series, [one.hearings for one in series], "(b)", "Nodes used")
     lost_s = [call.time_s for call in unplaced]
     lost = hearings.plot(
-        lost_s, np.zeros(len(lost_s)), "|", color=INK, label="Not placed", rasterized=len(lost_s) > MOST_VECTOR_CALLS
+        lost_s,
+        np.zeros(len(lost_s)),
+        "|",
+        color=BLACK,
+        label="Not placed",
+        rasterized=len(lost_s) > MOST_VECTOR_CALLS,
     )
     hearings.set(xlabel="Time (s)", ylim=(-0.5, hearings.get_ylim()[1] + 0.5))
     hearings.yaxis.set_major_locator(MaxNLocator(5, integer=True))

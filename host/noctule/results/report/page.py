@@ -14,10 +14,10 @@ from noctule.cage.array import Array
 from noctule.cage.array_file import array_to_toml
 from noctule.errors import InputError
 from noctule.files import replacing
-from noctule.results.export.source import Source, open_source
-from noctule.results.report import figures, tallies
+from noctule.results.export.source import ResultSource, open_source
+from noctule.results.report import figures, summary
 from noctule.results.report.series import Series, series_of
-from noctule.results.report.style import GREY, INK, print_style, save
+from noctule.results.report.style import BLACK, GREY, print_style, save
 from noctule.types import Floats, Progress, no_progress
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
@@ -34,7 +34,7 @@ def report(
     track: int | None = None,
     progress: Progress = no_progress,
 ) -> list[Path]:
-    """Write the page for a table of calls, or for a capture that holds one. Gives its path, then the figures'."""
+    """Write the page for a table of calls, or a capture that holds one. Returns the paths of page and figures."""
     found, out = open_source(source, None, array, start_s=start_s, end_s=end_s, track=track), Path(out)
     if found.table is None:
         raise InputError(source, "it holds no table of calls", "Run `noctule locate`, and give its table")
@@ -63,44 +63,41 @@ def report(
 
 
 def _page(
-    source: Source, title: str, series: Sequence[Series], pictures: dict[str, str], selection: dict[str, Any]
+    source: ResultSource, title: str, series: Sequence[Series], pictures: dict[str, str], selection: dict[str, Any]
 ) -> str:
     findings = source.findings
-    template = files("noctule.results.report").joinpath("report.html").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(autoescape=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            title=title,
-            labels=source.labels,
-            headline=tallies.headline(source),
-            pictures=pictures,
-            tracks=tallies.track_table(findings),
-            nodes=tallies.node_table(source),
-            reasons=tallies.count_table("Why it was not placed", map(tallies.kind_of_reason, findings.unplaced)),
-            flags=tallies.count_table("Flag", (flag for call in findings.calls for flag in call.flags)),
-            notices=tallies.notice_table(findings),
-            settings=tallies.settings_table(source, selection),
-            array_toml=source.array and array_to_toml(source.array),
-            traces=_traces(series, source.array),
-            plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
-        )
+    text = files("noctule.results.report").joinpath("report.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(text)
+    return template.render(
+        title=title,
+        labels=source.labels,
+        headline=summary.headline(source),
+        pictures=pictures,
+        tracks=summary.track_table(findings),
+        nodes=summary.node_table(source),
+        reasons=summary.count_table("Why it was not placed", map(summary.kind_of_reason, findings.unplaced)),
+        flags=summary.count_table("Flag", (flag for call in findings.calls for flag in call.flags)),
+        notices=summary.notice_table(findings),
+        settings=summary.settings_table(source, selection),
+        array_toml=source.array and array_to_toml(source.array),
+        traces=_traces(series, source.array),
+        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
     )
 
 
 def _traces(series: Sequence[Series], array: Array | None) -> list[dict[str, Any]]:
-    """For the view that can be turned."""
+    """Plotly traces for the interactive 3D view."""
     traces = [
         _trace(one.joined(one.position_m), mode="lines+markers", name=one.name, showlegend=bool(one.name))
         | {"marker": {"size": 2.5, "color": one.colour}, "line": {"width": 2, "color": one.colour}}
-        | {"customdata": _plain(one.joined(one.time_s))}
+        | {"customdata": _json_numbers(one.joined(one.time_s))}
         | {"hovertemplate": "%{customdata:.3f} s<br>%{x:.3f}, %{y:.3f}, %{z:.3f} m"}
         for one in series
     ]
     for node in array.nodes if array else ():
-        # Plotly takes its texts for HTML.
+        # Plotly interprets hover text as HTML.
         names = [html.escape(f"{node.name}, channel {channel}", quote=False) for channel in node.channels]
-        marker = {"size": 2.5, "color": INK, "symbol": "square"}
+        marker = {"size": 2.5, "color": BLACK, "symbol": "square"}
         traces.append(_trace(node.world_microphones_m, mode="markers", marker=marker, text=names, hoverinfo="text"))
     if array and array.volume:
         edges = np.vstack([[*edge, np.full(3, np.nan)] for edge in figures.edges_m(array.volume)])
@@ -109,8 +106,13 @@ def _traces(series: Sequence[Series], array: Array | None) -> list[dict[str, Any
 
 
 def _trace(points_m: Floats, **keys: Any) -> dict[str, Any]:
-    return {"type": "scatter3d", "showlegend": False, **dict(zip("xyz", map(_plain, points_m.T), strict=True)), **keys}
+    return {
+        "type": "scatter3d",
+        "showlegend": False,
+        **dict(zip("xyz", map(_json_numbers, points_m.T), strict=True)),
+        **keys,
+    }
 
 
-def _plain(values: Floats) -> list[float | None]:
+def _json_numbers(values: Floats) -> list[float | None]:
     return [None if value != value else value for value in values.round(4).tolist()]

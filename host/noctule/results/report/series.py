@@ -9,7 +9,7 @@ from noctule.results.findings import Call
 from noctule.results.report.style import GREY, TRACK_COLOURS
 from noctule.types import Floats
 
-LONGEST_JOIN = 4  # intervals: a line across a longer silence would show a path that nobody measured
+LONGEST_JOIN = 4  # in call intervals: a line across a longer silence would show a path that nobody measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +25,15 @@ class Series:
     level_db: Floats
     error_m: Floats  # the root of the covariance's trace
     hearings: Floats
-    breaks: list[int]  # the calls that no line joins to the one before
+    breaks: list[int]  # indices of the calls that are not joined to the previous one by a line
 
     def joined(self, values: Floats) -> Floats:
-        """The values with NaN at each break, where a line lifts its pen."""
+        """The values with NaN at each break, which interrupts a plotted line."""
         return np.insert(values, self.breaks, np.nan, axis=0)
 
 
 def by_track(calls: Sequence[Call]) -> dict[int | None, list[Call]]:
-    """In the order of their numbers; the calls on no track come last."""
+    """Group the calls by track, in the order of the track numbers; the calls on no track come last."""
     tracks: dict[int | None, list[Call]] = {}
     for call in sorted(calls, key=lambda call: (call.track is None, call.track, call.time_s)):
         tracks.setdefault(call.track, []).append(call)
@@ -41,7 +41,7 @@ def by_track(calls: Sequence[Call]) -> dict[int | None, list[Call]]:
 
 
 def series_of(calls: Sequence[Call]) -> list[Series]:
-    """One for each track. Tracks beyond the number of colours share them, and have no name."""
+    """One series for each track. With more tracks than colours, tracks share a series and no series is named."""
     tracks = by_track(calls)
     alone = tracks.pop(None, [])
     series = []

@@ -1,7 +1,6 @@
 """How figures look in print."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +15,10 @@ from noctule.files import replacing
 from noctule.types import Floats
 
 PAGE_WIDTH_IN = 7.0  # two columns of a journal
-TRACK_COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-)  # Okabe and Ito's, for colour-blind eyes
+TRACK_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito; colour-blind safe
 GREY = "#8c8c8c"
-INK = "#222222"
-MOST_NAMED = 16  # more names of nodes would cover each other
+BLACK = "#222222"
+MOST_NAMED = 16  # more labels than this would overlap
 
 SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -51,40 +43,33 @@ SETTINGS: dict[Any, Any] = {
 }
 
 
-@contextmanager
-def print_style() -> Iterator[None]:
-    with matplotlib.rc_context(SETTINGS):
-        yield
+def print_style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(SETTINGS)
 
 
 def save(figure: Figure, *paths: Path) -> None:
-    """In the format that each suffix names."""
+    """Save the figure to each path, in the format that its suffix names."""
     for path in paths:
         with replacing(path) as draft:
             figure.savefig(draft)
-        figure.set_layout_engine("none")  # the first layout serves them all
+        figure.set_layout_engine("none")  # reuse the first layout for the other formats
 
 
 def draw_cage(axes: Axes, array: Array, across: int, up: int) -> None:
-    """The volume and the nodes, with the way they face, seen along the third axis."""
+    """Draw the volume, the nodes and their facing, projected onto the world axes `across` and `up`."""
     plane = [across, up]
     if volume := array.volume:
         width, height = (volume.max_m - volume.min_m)[plane]
         axes.add_patch(Rectangle(tuple(volume.min_m[plane]), width, height, fill=False, color=GREY, linewidth=0.6))
     for node in array.nodes:
         places = node.position_m[None] if node.has_face else node.world_microphones_m
-        axes.plot(*places[:, plane].T, "s", color=INK, markersize=3.5, markeredgecolor="white", markeredgewidth=0.4)
+        axes.plot(*places[:, plane].T, "s", color=BLACK, markersize=3.5, markeredgecolor="white", markeredgewidth=0.4)
         if node.has_face:
-            arrow = {"arrowstyle": "<|-", "color": INK, "linewidth": 0.6, "shrinkA": 0, "mutation_scale": 6}
-            axes.annotate(
-                "",
-                tuple(places[0, plane]),
-                tuple(16 * node.rotation[plane, 0]),
-                textcoords="offset points",
-                arrowprops=arrow,
-            )
+            arrow = {"arrowstyle": "<|-", "color": BLACK, "linewidth": 0.6, "shrinkA": 0, "mutation_scale": 6}
+            facing_points = tuple(16 * node.rotation[plane, 0])
+            axes.annotate("", tuple(places[0, plane]), facing_points, textcoords="offset points", arrowprops=arrow)
         names = [node.name] if node.has_face else list(map(str, node.channels))
-        # Seen from the side, they stand behind each other.
+        # Only the view from above is labelled, since nodes hide each other in a side view.
         if up == 1 and len(names) * len(array.nodes) <= MOST_NAMED:
             below = node.rotation[up, 0] > 0
             for name, place in zip(names, places, strict=True):

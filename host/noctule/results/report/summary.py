@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from noctule.results.export.source import Source
+from noctule.results.export.source import ResultSource
 from noctule.results.findings import Findings, Hearing, Reason, Unplaced
 from noctule.results.report.series import by_track
 
@@ -14,7 +14,7 @@ Table = tuple[list[str], list[list[str]]]
 UNKNOWN = "\N{EN DASH}"
 
 
-def headline(source: Source) -> dict[str, str]:
+def headline(source: ResultSource) -> dict[str, str]:
     calls, unplaced = source.findings.calls, source.findings.unplaced
     figures = {
         "calls placed": str(len(calls)),
@@ -26,18 +26,8 @@ def headline(source: Source) -> dict[str, str]:
 
 
 def track_table(findings: Findings) -> Table:
-    header = [
-        "Track",
-        "Calls",
-        "From (s)",
-        "To (s)",
-        "Speed (m/s)",
-        "Interval (ms)",
-        "Duration (ms)",
-        "Peak (kHz)",
-        "Level (dB)",
-    ]
-    return header, [
+    medians = ["Speed (m/s)", "Interval (ms)", "Duration (ms)", "Peak (kHz)", "Level (dB)"]
+    return ["Track", "Calls", "From (s)", "To (s)", *medians], [
         [
             "none" if track is None else str(track),
             str(len(calls)),
@@ -53,14 +43,14 @@ def track_table(findings: Findings) -> Table:
     ]
 
 
-def node_table(source: Source) -> Table:
-    """A node that helped with no call has its row too."""
+def node_table(source: ResultSource) -> Table:
+    """One row for each cluster that heard a call, and one for each node that heard none."""
     heard: dict[str, list[Hearing]] = {}
     for call in source.findings.calls:
         for hearing in call.hearings:
             heard.setdefault(hearing.name, []).append(hearing)
-    helping = {hearings[0].node for hearings in heard.values()}
-    heard |= {node.name: [] for node in (source.array.nodes if source.array else ()) if node.name not in helping}
+    hearing_nodes = {hearings[0].node for hearings in heard.values()}
+    heard |= {node.name: [] for node in (source.array.nodes if source.array else ()) if node.name not in hearing_nodes}
     return ["Node", "Calls", "Signal to noise (dB)", "Misfit of path (mm)", "Misfit of bearing (degrees)"], [
         [
             name,
@@ -78,7 +68,7 @@ def count_table(what: str, kinds: Iterable[str]) -> Table:
 
 
 def kind_of_reason(call: Unplaced) -> str:
-    """Without the figures that a reason may go on to give."""
+    """The reason without any details that follow it, such as a position."""
     return next((reason.value for reason in Reason if call.reason.startswith(reason)), call.reason)
 
 
@@ -87,7 +77,7 @@ def notice_table(findings: Findings) -> Table:
     return ["Node", "Channel", "Kind", "What was found"], rows
 
 
-def settings_table(source: Source, selection: Mapping[str, object]) -> Table:
+def settings_table(source: ResultSource, selection: Mapping[str, object]) -> Table:
     settings = {"table": source.table, **source.findings.settings, **selection}
     settings.pop("array_toml", None)
     if source.manifest:
