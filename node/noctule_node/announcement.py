@@ -28,7 +28,7 @@ SERVICE = """<?xml version="1.0" standalone="no"?>
 
 @contextmanager
 def announced(config: Config, address: str, public_key: str) -> Iterator[None]:
-    path = config.avahi_services / "noctule.console.service"
+    path = config.avahi_services / "noctule.service"
     is_written = False
     if config.announce and not address.startswith(("tcp://127.", "tcp://[::1]")):
         kind, port = SERVICE_TYPE.removesuffix(".local."), address.rpartition(":")[2]

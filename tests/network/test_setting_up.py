@@ -28,7 +28,7 @@ def start_node(stack, machine, folder, name) -> str:
     )
     command = [sys.executable, "-m", "noctule_node", f"--config={folder / 'node.toml'}"]
     stack.enter_context(machine.running(*command, "--repeat=seamless"))
-    rig.until((folder / "services" / "noctule.console.service").exists)
+    rig.until((folder / "services" / "noctule.service").exists)
     return shlex.join(command)
 
 
