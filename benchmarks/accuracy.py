@@ -81,7 +81,7 @@ def music_bearing(sound: np.ndarray, node: noctule.Node, rate_hz: float, speed_m
 def compare(
     label: str, solve: Callable[..., Any], cases: list[tuple[tuple, Callable[[Any], float]]], limit: float
 ) -> None:
-    """Each case is the solver's arguments, and what turns its answer into an error."""
+    """Each case holds the solver's arguments and a function that gives the error of its answer."""
     misses, times_s = [], []
     for arguments, error in cases:
         begin = time.process_time()

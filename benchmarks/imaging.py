@@ -120,10 +120,10 @@ def bats(name: str, scenes: Iterable[simulation.Scene]) -> None:
     misses, seconds, false, reported = [], [], 0, 0
     for scene in scenes:
         truth = simulation.truth_of(scene)
-        clips, array = overlap.clips_of(scene, truth), scene.stated_array()
+        excerpts, array = overlap.excerpts_of(scene, truth), scene.stated_array()
         for true in truth.calls:
             began = time.process_time()
-            calls = overlap.imaged(clips, array, true.time_s)
+            calls = overlap.imaged(excerpts, array, true.time_s)
             seconds.append(time.process_time() - began)
             misses.append(overlap.miss_m(calls, true))
             false += sum(min(overlap.miss_m([call], other) for other in truth.calls) > 0.1 for call in calls)

@@ -80,7 +80,7 @@ def noctule(arguments: str, folder: Path) -> tuple[float, float, str]:
 
 
 def function(call: str, folder: Path) -> float:
-    """Without the time that importing it takes."""
+    """The seconds that a call of a `noctule` function takes, not counting its import."""
     name = call.partition("(")[0]
     script = f"import time; from noctule import {name}; t = time.perf_counter(); {call}; print(time.perf_counter() - t)"
     return float(run([sys.executable, "-c", script], folder)[2].split()[-1])
@@ -110,8 +110,8 @@ def commands(seed: int) -> None:
         print(f"| `{command}` | {' | '.join(figures)} |")
 
 
-def forget(folder: Path) -> None:
-    """Take its files out of the system's cache, which a long recording would not fit."""
+def drop_from_cache(folder: Path) -> None:
+    """Drop the WAV files from the page cache, so that they are read from disk as a long recording would be."""
     os.sync()
     for path in folder.glob("*.wav"):
         with path.open("rb") as file:
@@ -128,7 +128,7 @@ def scale(seed: int) -> None:
     for label, scene, seconds in cases:
         with tempfile.TemporaryDirectory() as name:
             sim.simulate(Path(name, "night"), scene, seconds=seconds, seed=seed, write_truth=False)
-            forget(Path(name, "night"))
+            drop_from_cache(Path(name, "night"))
             (cold_s, _, _), (took_s, peak_mb, printed) = (noctule(f"locate {ARRAY}", Path(name)) for _ in range(2))
         placed = printed.partition("Placed ")[2].partition(" calls")[0]
         times = " | ".join(f"{each_s:.1f} | {seconds / each_s:.1f}" for each_s in (cold_s, took_s))

@@ -27,19 +27,19 @@ def two_bats(seed: int) -> simulation.Scene:
     return replace(scene, callers=tuple(callers), seconds=0.3, start_spread_s=0.01, seed=seed)
 
 
-def clips_of(scene: simulation.Scene, truth) -> dict:
+def excerpts_of(scene: simulation.Scene, truth) -> dict:
     """Each node's whole recording, timed by the true clocks."""
-    blocks, clips = list(simulation.blocks(scene)), {}
+    blocks, excerpts = list(simulation.blocks(scene)), {}
     for node in scene.array.nodes:
         samples = np.concatenate([block.samples for block in blocks if block.node == node.name])
         clock = truth.clocks.clock(node.name, 0)
-        clips[node.name] = samples, clock.time_s(0), len(samples) / (clock.time_s(len(samples)) - clock.time_s(0))
-    return clips
+        excerpts[node.name] = samples, clock.time_s(0), len(samples) / (clock.time_s(len(samples)) - clock.time_s(0))
+    return excerpts
 
 
-def imaged(clips: dict, array, time_s: float, starts=()) -> list:
+def imaged(excerpts: dict, array, time_s: float, starts=()) -> list:
     reach, cut = reach_s(array), {}
-    for name, (samples, first_s, rate_hz) in clips.items():
+    for name, (samples, first_s, rate_hz) in excerpts.items():
         first, end = (max(round((time_s + side * reach - first_s) * rate_hz), 0) for side in (-1, 1))
         cut[name] = samples[first:end], first_s + first / rate_hz, rate_hz
     return separate_calls(cut, array, time_s, starts)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import noctule
-from noctule.imaging.model import Measurement, sources_at
+from noctule.imaging.model import ArrayMeasurement, sources_at
 from noctule.imaging.refinement import refined
 from tests.imaging.study import (
     FREQUENCIES_HZ,
@@ -65,7 +65,7 @@ def test_silence_gives_no_source():
 
 
 @pytest.mark.parametrize("snapshots", [1, 20])
-def test_the_covariances_are_true(snapshots, rng):
+def test_the_covariances_match_the_scatter(snapshots, rng):
     squares = []
     for _ in range(25):
         pressure = pressure_of(SOURCES_M, np.exp(2j * np.pi * rng.random((3, snapshots))), 1100, 20, rng)
@@ -104,7 +104,7 @@ def test_the_search_reaches_the_best_fit_where_two_sources_can_imitate_three(rng
     for _ in range(40):
         pressure = pressure_of(SOURCES_M, EQUAL, 400, 28, rng)
         from_truth = refined(
-            sources_at(Measurement(pressure[None, :, None], 1, MICROPHONES_M, wavenumbers, box), SOURCES_M)
+            sources_at(ArrayMeasurement(pressure[None, :, None], 1, MICROPHONES_M, wavenumbers, box), SOURCES_M)
         )
         assert noctule.bgg(pressure, MICROPHONES_M, 400, VOLUME).noise_variance < 1.005 * from_truth.noise[0]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from noctule import Volume
-from noctule.imaging.model import Fitness, Measurement, settled_variance, sources_at
+from noctule.imaging.model import ArrayMeasurement, Fitness, fixed_point_variance, sources_at
 from noctule.imaging.refinement import slope_and_information
 from noctule.imaging.swarm import swarm_minimum
 from tests.imaging import study
@@ -17,7 +17,7 @@ def state(snapshots, frequencies_hz=(900.0, 2100.0)):
     strengths = study.complex_normal(rng, 3, snapshots)
     pressure = np.array([study.pressure_of(study.SOURCES_M, strengths, hz, 10, rng) for hz in frequencies_hz])
     wavenumbers = 2 * np.pi * np.array(frequencies_hz) / study.SPEED_M_S
-    measurement = Measurement(pressure, snapshots, study.MICROPHONES_M, wavenumbers, BOX)
+    measurement = ArrayMeasurement(pressure, snapshots, study.MICROPHONES_M, wavenumbers, BOX)
     return sources_at(measurement, study.SOURCES_M + rng.normal(0, 0.01, (3, 3)))
 
 
@@ -39,7 +39,7 @@ def test_the_fast_fitness_is_the_plain_matrix_form(snapshots, index):
         parts = zip(sources.residual_for(index), measurement.green(point[None]), sources.noise, strict=True)
         for residual, green, noise in parts:
             heard = np.mean(np.abs(green.conj().T @ residual) ** 2)
-            variance = settled_variance(heard, np.linalg.norm(green) ** 2, noise)
+            variance = fixed_point_variance(heard, np.linalg.norm(green) ** 2, noise)
             plain += plain_cost(residual, green, variance, noise) - np.linalg.norm(residual) ** 2 / noise
         assert fast == pytest.approx(plain, rel=1e-4, abs=1e-3)
 
@@ -55,15 +55,15 @@ def test_the_joint_cost_is_the_plain_matrix_form(snapshots):
     )
 
 
-def test_the_settled_variance_is_the_fixed_point_of_the_published_update():
+def test_the_published_update_leaves_the_fixed_point_variance_unchanged():
     sources = state(1, (900.0,))
     green, residual, noise = sources.green[0, :, 0], sources.residual_for(0)[0, :, 0], sources.noise[0]
-    variance = settled_variance(abs(green.conj() @ residual) ** 2, np.linalg.norm(green) ** 2, noise)
+    variance = fixed_point_variance(abs(green.conj() @ residual) ** 2, np.linalg.norm(green) ** 2, noise)
     solved = np.linalg.solve(noise * np.eye(len(green)) + variance * np.outer(green, green.conj()), green)
     assert abs(solved.conj() @ residual) ** 2 / (green.conj() @ solved).real == pytest.approx(1)
 
 
-def test_the_slope_is_the_costs():
+def test_the_slope_is_the_derivative_of_the_cost():
     sources = state(4)
     steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
     costs = np.array(

@@ -9,7 +9,7 @@ COVARIANCE = np.diag([1e-6] * 3 + [4.0] * 3)
 
 
 def untracked(time_s, position_m):
-    """With no velocity of its own to speak of."""
+    """A call whose own fix says almost nothing about its velocity."""
     position_m = np.array(position_m, float)
     call = Call(0, time_s, position_m, COVARIANCE[:3, :3], duration_s=0.003)
     return UntrackedCall(call, Motion(time_s, np.concatenate([position_m, np.zeros(3)]), COVARIANCE))

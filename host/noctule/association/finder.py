@@ -1,4 +1,4 @@
-"""Works through the sounds that the nodes heard, loudest first, and makes a `Sound` of each that is a new call."""
+"""Works through the clusters' detections, loudest first, and makes a `Sound` of each that is a new call."""
 
 import math
 from bisect import bisect_right, insort
@@ -22,15 +22,15 @@ from noctule.results.findings import Reason
 from noctule.tracking.tracker import Tracker
 from noctule.types import Floats
 
-DEEP_SHADOW_DB = 28.0  # a sound so far below a call before it is not followed up, whatever it looks like
-ALIKE_SHADOW_DB = 15.0  # nor is one this far below that sweeps like it
-CROWD_DB = 8.0  # more where several animals fly, since they may call alike
-CLIPPED_SHARE = 0.01  # of its strength that counts when seeds are chosen: a clipped call is a poor template
-HORIZON_SPANS = 0.6  # how long after a first sound a louder one is awaited, in times across the array
+DEEP_SHADOW_DB = 28.0  # a detection this far below an earlier call is ignored, whatever its shape
+ALIKE_SHADOW_DB = 15.0  # one with the same frequency contour as that call is ignored from this far below
+CROWD_DB = 8.0  # added to ALIKE_SHADOW_DB where several animals fly, since their calls may be alike
+CLIPPED_SHARE = 0.01  # scales a clipped detection's strength when the seed is chosen, as it makes a poor template
+HORIZON_SPANS = 0.6  # how long to wait for a louder detection after the first, in travel times across the array
 TEMPLATE_ROWS = 20  # of sound that must follow the last possible arrival
 CLICK_M = 6e-4  # half a frame of path
 CLICK_ROWS = 4
-WIDEST_SD = 0.5  # of the range, for a position that is still worth giving
+WIDEST_SD = 0.5  # a position whose error exceeds this share of its range is not reported
 
 
 class Finder:
@@ -40,9 +40,7 @@ class Finder:
         self._volume, self._tracker = volume_of(array), tracker
         self.delays = Delays(speed_of_sound(array.air))
         self._pending: list[TimedDetection] = []
-        self._unexplained: TimedDetection | None = (
-            None  # the first pending sound, while no event has come since its check
-        )
+        self._unexplained: TimedDetection | None = None  # the first pending one, if no sound is new since its check
         self._centres_m = centres_m = np.array([cluster.centre_m for cluster in clusters_of(array)])
         self.span_s = float(np.linalg.norm(centres_m[:, None] - centres_m, axis=2).max()) / speed_of_sound(array.air)
 
@@ -52,7 +50,7 @@ class Finder:
     def step(
         self, sources: Sequence[ClusterDetector], judged_s: float, received_s: float
     ) -> tuple[Sound | None, float]:
-        """The next event that can be had by now, if any, and the time before which no sound is left."""
+        """The next sound for which enough samples have come, if any, and the time before which nothing is pending."""
         sound = None
         while self._pending and sound is None:
             first = self._pending[0]
@@ -80,12 +78,12 @@ class Finder:
         return sound, min(self._pending[0].onset_s, judged_s) if self._pending else judged_s
 
     def _reach_s(self, seed: TimedDetection) -> float:
-        """How long after a sound the last of its call's direct arrivals can end."""
+        """How long after a detection the last of its call's direct arrivals can end."""
         farthest_m = float(np.linalg.norm(self._centres_m - seed.source.cluster.centre_m, axis=1).max())
         return farthest_m / speed_of_sound(self.air) + TEMPLATE_ROWS * seed.detection.stft.hop_s
 
     def _parents(self, timed: TimedDetection) -> list[Sound] | None:
-        """The calls whose echo a sound may be. None where it is plainly a part or an echo of one."""
+        """The calls of which a detection may be an echo. None where it is plainly a part or an echo of one."""
         speed_m_s, parents = speed_of_sound(self.air), []
         faint_db = ALIKE_SHADOW_DB + CROWD_DB * (self._tracker.animals(timed.time_s) > 1)
         for sound in reversed(self.sounds):
@@ -107,9 +105,8 @@ class Finder:
         speed_m_s = speed_of_sound(self.air)
         if (template := timed.template()) is None:
             return None
-        sound = Sound(
-            timed, template, direct_s={timed.source.cluster.name: timed.time_s}, last_s=timed.time_s + self.span_s
-        )
+        direct_s = {timed.source.cluster.name: timed.time_s}
+        sound = Sound(timed, template, direct_s=direct_s, last_s=timed.time_s + self.span_s)
         if template.is_tone:
             sound.reason = Reason.TONE
             return sound
@@ -142,7 +139,7 @@ class Finder:
         return seed and (self.delays.corrected(seed) if seed.is_coherent else seed.time_alone())
 
     def _echoes(self, seed: Arrival, template: Template, parent: Sound, setting: Setting) -> bool:
-        """Whether a sound is the parent's own call, and comes from where no animal is."""
+        """Whether an arrival matches the parent's template but comes from a direction in which there is no animal."""
         assert parent.fix is not None
         if seed.lobe is None:
             return False

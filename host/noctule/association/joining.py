@@ -1,7 +1,7 @@
 """BGG across clusters: the positions that best explain the wavefronts of several.
 
-With an unknown gain between clusters, the posterior of a position is the product of what each cluster knows alone.
-The envelopes' times join them too, as loosely as an unknown Doppler shift demands.
+The gain between clusters is unknown, so a position's posterior is the product of those from each cluster alone.
+The envelopes' arrival times are used too, with errors wide enough for an unknown Doppler shift.
 """
 
 import math
@@ -18,8 +18,8 @@ from noctule.types import Floats
 
 FLIGHT_SD_M_S = 4.0  # a bat's unknown velocity, on each axis
 ENVELOPE_SD_S = 50e-6  # of a wavefront's time, from windows some forty times as long
-SMEAR = 0.15  # of a call's duration: how far the instants differ for which the clusters' directions hold
-GATE = 30.0  # squared misfit of a direction and a time together; wide, as overlapping sounds pull at both
+SMEAR = 0.15  # the clusters measure their directions at instants that differ by this share of the call's duration
+GATE = 30.0  # squared misfit of a direction and a time together; wide, because overlapping sounds bias both
 ROBUST_SCALE = 6.0  # the squared misfit that halves a wavefront's weight
 NEAREST_M = 0.2  # closer to a cluster, its wavefronts are far from plane
 CROSSINGS_FOR_EACH = 3  # pairs of rays that are followed up, for each wavefront
@@ -85,7 +85,7 @@ class _Joiner:
         self.directions = np.array([front.direction for front in wavefronts])
         self.times_s = np.array([front.time_s for front in wavefronts])
         self.durations_s = np.array([front.duration_s for front in wavefronts])
-        # For a first sieve: the error of each direction along the second best axis of its cluster, and of its place.
+        # Rough errors for gating: of each direction along its cluster's second best axis, and of the cluster's place.
         information = np.linalg.eigvalsh(np.array([front.information for front in wavefronts]))[:, 1]
         self.angle_sd = np.hypot(2 / np.sqrt(information), [front.cluster.angle_sd_rad for front in wavefronts])
         self.place_sd_m = np.array([_place_sd_m(front) for front in wavefronts])

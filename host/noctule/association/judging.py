@@ -1,4 +1,4 @@
-"""From origins of sound to calls: without echoes and chance crossings, and with a long call's two ends joined."""
+"""Turns imaged origins into calls: drops echoes and chance crossings of rays, and joins a long call's two ends."""
 
 import math
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ FASTEST_M_S = 10.0
 START_SD_M = 0.1  # a fix to start from may be this far off
 SHARP_SD_M = 0.05  # with a vaguer position, clusters may well agree by chance
 ECHO_LOSS_DB = 10.0  # a sound this much weaker than a call just before it is suspect
-SCATTER_LOSS_DB = 18.0  # at least, off a small thing; a second bat close by may well be 10 dB weaker
+SCATTER_LOSS_DB = 18.0  # the least loss of an echo off a small object; a second bat nearby may be 10 dB weaker
 SAME_INSTANT_S = 1.5e-3  # an echo has lost its high frequencies, which shifts its middle
 
 
 class Start(Protocol):
-    """A fix that exists, such as a `Call`."""
+    """An existing fix from which imaging can start, such as a `Call`."""
 
     @property
     def time_s(self) -> float: ...
@@ -90,7 +90,7 @@ def _apart_m(one: Start, other: Start) -> float:
 
 
 def _is_echo(call: ImagedCall, other: ImagedCall, array: Array) -> bool:
-    """Whether `call` is a piece of `other`, its mirror image (farther from every node), or its echo off a thing."""
+    """Whether `call` is a piece of `other`, its mirror image (farther from every node), or its echo off an object."""
     speed_m_s, loss_db = speed_of_sound(array.air), other.level_db - call.level_db
     late_s, slack_s = call.time_s - other.time_s, SAME_INSTANT_S + 2 * _sd_m(call) / speed_m_s
     if abs(late_s) < slack_s and loss_db > 0:
@@ -102,7 +102,7 @@ def _is_echo(call: ImagedCall, other: ImagedCall, array: Array) -> bool:
 
 
 def _with_ends_joined(sided: list[tuple[int, ImagedCall]]) -> list[ImagedCall]:
-    """Each sweep that leads into a tone, and the one that ends it, become one call halfway between them."""
+    """Join the sweep that leads into a tone and the sweep that ends it into one call, halfway between them."""
     calls = [call for _, call in sided]
     ends = sorted((call for side, call in sided if side < 0), key=lambda call: call.time_s)
     for first in (call for side, call in sided if side > 0):
@@ -120,6 +120,6 @@ def _with_ends_joined(sided: list[tuple[int, ImagedCall]]) -> list[ImagedCall]:
                 calls.remove(last)
                 ends.remove(last)
                 break
-    # These sweeps are narrow enough to put a cluster on a wrong lobe, which a lone pair of clusters would not show.
+    # These sweeps are narrow enough to put a cluster on a wrong lobe, which only a third cluster would reveal.
     doubtful = {call for side, call in sided if side and len(call.clusters) < 3}
     return [call for call in calls if call not in doubtful]

@@ -22,14 +22,14 @@ PEAKS_PER_CLUSTER = 6
 MOST_TRIES = 4
 RIVAL_MARGIN = 1.5  # of score; a second position that comes this near to the first makes the call ambiguous
 TRACK_BONUS = 3.0  # of score, for a place where an animal is expected
-CLAIMED_COST = 0.5  # share of its merit left to a peak that is another call's direct sound
-OUTSIDE_COST = 0.5  # of score; no more, or a wrong set of peaks inside the volume would beat a mirror image outside
-FIRM_SCORE = 2.0  # more for the peaks than their residuals take away
+CLAIMED_COST = 0.5  # scales the merit of a peak that is already another call's direct sound
+OUTSIDE_COST = 0.5  # of score; if it were larger, wrong peaks inside the volume would beat an image source outside
+FIRM_SCORE = 2.0  # by which the merit of the peaks must exceed the cost of their residuals
 UNCHECKED_SCORE = 8.0  # three peaks 14 dB above their background, where no fifth microphone can check them
-FIRM_SHARE = 0.7  # of the merit of each microphone's clearest peak, that a position must account for
-LEAST_MATCH = 0.7  # of an arrival that made no peak, and is measured where it is due
+FIRM_SHARE = 0.7  # a position must account for this share of the summed merit of each microphone's clearest peak
+LEAST_MATCH = 0.7  # with the template, for an arrival that made no peak and is measured at its predicted time
 
-# Stated errors are often too kind. An arrival is taken for another sound only if it is off by more than these, too.
+# Users often understate their errors, so an arrival is rejected only if it is also off by more than these.
 SLACK_PER_M = 0.004  # of path: a wind of 1.4 m/s, or 2.4 degrees Celsius
 SLACK_RAD = math.radians(1.6)
 LEVER_SHARE = 0.6  # of a board's radius: the rms path that a turn of one radian adds
@@ -42,6 +42,7 @@ class Search:
     ):
         self.seed, self.template, self.setting = seed, template, setting
         self._seed_clock_s = own.clock_sd_s(seed.time_s)
+        self._resolution_m = setting.speed_m_s / template.bandwidth_hz
         self._sources: list[ExcerptSource] = []
         self._peaks: list[list[Peak]] = []
         seed_m = seed.cluster.centre_m + seed.cluster.offsets_m[0]
@@ -59,7 +60,7 @@ class Search:
             if excerpt is None:
                 continue
             peaks = find_peaks(excerpt, template, PEAKS_PER_CLUSTER, (seed_s - span_s, seed_s + span_s))
-            # A lesser peak that leads is most often the direct sound, but only spare microphones can catch a mistake.
+            # A weaker, earlier peak is usually the direct sound. It is used only if spare microphones can check it.
             if len(others) > 3 and not cluster.gives_direction:
                 peaks = [replace(peak, time_s=peak.time_s - peak.lead_s) for peak in peaks]
             padding = PEAKS_PER_CLUSTER - len(peaks)
@@ -69,6 +70,9 @@ class Search:
             lags_m.append([(peak.time_s - seed_s) * setting.speed_m_s for peak in peaks] + [math.nan] * padding)
             merits.append([self._merit(cluster, peak) for peak in peaks] + [0.0] * padding)
         self._own_sd_m = np.array(own_m)
+        # A nearly flat array fits a source's mirror image in its plane almost as well as the source. With enough
+        # microphones to check one another, it is safe to favour the one inside the volume.
+        self._outside_cost = OUTSIDE_COST + 2 * max(len(self._sources) - 3, 0) * (seed.lobe is None)
         microphones_m = np.array([each.cluster.centre_m + each.cluster.offsets_m[0] for each in self._sources])
         self._table = candidates.PeakTable(seed_m, microphones_m, np.array(lags_m), np.array(merits))
 
@@ -120,16 +124,6 @@ class Search:
         later_s = [each.time_s - times_s[each.cluster.name] for each in one.arrivals if each.cluster.name in times_s]
         least_s = 1 / self.template.bandwidth_hz
         return min(later_s) > -least_s and least_s < max(later_s) < 2 * self.template.half_s
-
-    @property
-    def _outside_cost(self) -> float:
-        """Microphones in nearly one plane hear a mirror image in it nearly as well. If there are enough of them to
-        check one another, it is safe to favour the inside."""
-        return OUTSIDE_COST + 2 * max(len(self._sources) - 3, 0) * (self.seed.lobe is None)
-
-    @property
-    def _resolution_m(self) -> float:
-        return self.setting.speed_m_s / self.template.bandwidth_hz
 
     def _merit(self, cluster: Cluster, peak: Peak) -> float:
         near_s = 2 * cluster.radius_m / self.setting.speed_m_s + self.template.half_s / 2
@@ -191,7 +185,7 @@ class Search:
                 and cluster.gives_direction
                 and math.hypot(solution.sd_m, self._own_sd_m[index]) < self._resolution_m / 2
             ):
-                # A whole board, aimed and timed, hears what one microphone loses in the noise or under another call.
+                # A board steered to the predicted direction and time can find a call that one microphone misses.
                 arrival, pick = self._arrival(index, self._expected(solution, cluster), place_m, solution.sd_m), -1
                 arrival = arrival if arrival and arrival.lobe is not None and arrival.match > LEAST_MATCH else None
             if arrival is not None:
@@ -210,7 +204,7 @@ class Search:
         return arrival and self.setting.delays.corrected(arrival)
 
     def _settle(self, kept: dict[int, Arrival], start_m: Floats) -> Solution | None:
-        """Solve, and take from `kept` what does not fit."""
+        """Solve, and remove the arrivals that do not fit from `kept`."""
         while True:
             arrivals = [self.seed, *kept.values()]
             if len(arrivals) < 2 or len(arrivals) + 2 * sum(each.lobe is not None for each in arrivals) < 4:
@@ -225,7 +219,7 @@ class Search:
             del kept[list(kept)[int(offences[1:].argmax())]]
 
     def _offences(self, solution: Solution, others: list[Arrival]) -> Floats:
-        """How far each arrival is off, in errors that include the slack."""
+        """Each arrival's residual in standard errors, which are widened by the slack."""
         seen, residuals = solution.seen, solution.residuals
         ranges_m = np.linalg.norm(solution.position_m - seen.centres_m, axis=1)
         slack_m = np.hypot(SLACK_PER_M * ranges_m, self._resolution_m) / OUTLIER * 2
@@ -242,7 +236,7 @@ class Search:
         )
 
     def _strays(self, solution: Solution, left_out: list[int]) -> tuple[Arrival, ...]:
-        """The clear peaks that came on time at boards which were left out, with the direction that they came from."""
+        """Arrivals that came on time but from the wrong direction, as they do at a board that has been moved."""
         boards = [index for index in left_out if self._sources[index].cluster.gives_direction]
         if not boards:
             return ()

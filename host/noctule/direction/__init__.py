@@ -1,1 +1,1 @@
-"""What one cluster makes of one call: its direction, its time and its Doppler stretch."""
+"""Measures one sound at one cluster: its direction, its time of arrival and its Doppler stretch."""

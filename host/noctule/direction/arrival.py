@@ -18,14 +18,14 @@ TAU = 2 * np.pi
 MOST_BANDS = 16
 MOST_STEPS = 3
 CELLS_PER_BAND = 4  # of the call's time-bandwidth product; a band so wide leaves out the more distant echoes
-OVERLAP = 1.5  # neighbouring bands share bins, so that so many of them count as one
-PHASE_SD_RAD = 0.02  # in a band, however loud: no two directions from a caller hear quite the same call
+OVERLAP = 1.5  # neighbouring bands share bins, so this many bands count as one independent measurement
+PHASE_SD_RAD = 0.02  # the least phase error in a band, since a call differs a little from direction to direction
 MISMATCH_SD_S = 0.1e-6  # between the microphones of a good board: 2 degrees of phase at 55 kHz
 CURVATURE_SD_PER_M = 0.25  # of the reciprocal range: from 1.2 m to far away
 ROUGH_SPEED_M_S = 343.0
-SURE_SNR = 100.0  # of an arrival whose lobe can be trusted with nothing else to confirm it
+SURE_SNR = 100.0  # above this, an arrival's lobe is trusted without confirmation from another cluster
 RIVAL_MARGIN = 12.0  # by which the best lobe's energy must exceed the next one's, in noise powers
-UNEVEN = 4.0  # in amplitude; echoes and mismatch part the microphones of a board by less
+UNEVEN = 4.0  # an amplitude ratio between a board's microphones that is too large for echoes and mismatch
 LEAST_COHERENCE = 0.7  # five unrelated phases reach it in one direction of 150
 
 
@@ -64,25 +64,19 @@ class Arrival:
         return self.coherence >= LEAST_COHERENCE
 
     def time_alone(self) -> "Arrival":
-        """Without a direction, for microphones that are not placed well enough for their phases to agree."""
-        return replace(
-            self, lobe=None, time_sd_s=math.hypot(self.time_sd_s, float(np.ptp(self.paths_m)) / ROUGH_SPEED_M_S)
-        )
+        """A copy with no direction, for microphones whose positions are too inexact for their phases to agree."""
+        spread_s = float(np.ptp(self.paths_m)) / ROUGH_SPEED_M_S
+        return replace(self, lobe=None, time_sd_s=math.hypot(self.time_sd_s, spread_s))
 
     def as_bearing(self) -> Bearing | None:
-        """None where the lobe is in doubt. Its error includes that of the board's facing."""
-        if (
-            self.lobe is None
-            or not self.is_coherent
-            or self.snr < SURE_SNR
-            or (1 - self.rival) * self.snr < RIVAL_MARGIN
-        ):
+        """None where the lobe is in doubt. Its error includes that of the board's orientation."""
+        is_clear = self.snr >= SURE_SNR and (1 - self.rival) * self.snr >= RIVAL_MARGIN
+        if self.lobe is None or not self.is_coherent or not is_clear:
             return None
         direction, sd_rad = self.bearing
         sd_deg = math.degrees(math.hypot(sd_rad, self.cluster.angle_sd_rad))
-        return Bearing(
-            self.cluster.name, self.passes_s(self.paths_instant_s), direction, sd_deg, 10 * math.log10(self.snr)
-        )
+        time_s = self.passes_s(self.paths_instant_s)
+        return Bearing(self.cluster.name, time_s, direction, sd_deg, 10 * math.log10(self.snr))
 
     @cached_property
     def bearing(self) -> tuple[Floats, float]:
@@ -136,7 +130,7 @@ def measure_arrival(
 ) -> Arrival:
     """Measure the call that the cluster's first microphone heard at `peak`, from within `cone`.
 
-    A cone with no width is a direction that is known to within a lobe.
+    A cone of no width means that the direction is already known to within a lobe, so no grid is searched.
     """
     frequency_hz, spectra = spectra_at(excerpt, cluster, template, peak)
     lobe, paths_m, rival = None, np.zeros(1), 0.0
@@ -169,7 +163,7 @@ def measure_arrival(
         if abs(step) * template.bend_rms < 0.15 and abs(fit.delay_s) * template.bandwidth_hz < 0.05:
             break
 
-    # Each microphone against the beam, band by band: what is common to them all drops out.
+    # Each microphone's phase is taken relative to the beam's in each band, so that errors common to all cancel.
     beam = outputs.sum(axis=0)
     trust = fit.weight / (np.abs(beam) ** 2 + 1e-6)
     against = outputs * (beam.conj() * trust)
@@ -181,9 +175,8 @@ def measure_arrival(
     paths_m = paths_m - np.angle(each) * metres
     paths_sd_m = np.sqrt(noise / (np.abs(each) ** 2 + 1e-30) * metres**2 + (MISMATCH_SD_S * speed_m_s) ** 2)
     to_centre_s = float(paths_m.mean()) / speed_m_s - cluster.delays_s[0]
-    full_scale = (
-        np.sqrt(excerpt.noise_at(band_hz) * excerpt.samples.shape[1]) / excerpt.rate_hz / (sums.sum(axis=1) + 1e-12)
-    )
+    noise_amplitude = np.sqrt(excerpt.noise_at(band_hz) * excerpt.samples.shape[1]) / excerpt.rate_hz
+    full_scale = noise_amplitude / (sums.sum(axis=1) + 1e-12)
     return Arrival(
         cluster=cluster,
         time_s=peak.time_s + zero_s + stretch * fit.coupling_s + to_centre_s,
@@ -246,17 +239,8 @@ def _fit_phase(
     noise = math.sqrt(OVERLAP * max(1.0, misfit / max(len(beam) - 3, 1))) / TAU
     snr = float(abs(mean) ** 2 / (OVERLAP * (weight**2 / (power + 1e-9)).sum()))
     delay_sd_s, stretch_sd = noise / math.sqrt(slope_information), noise / math.sqrt(bend_information)
-    return _PhaseFit(
-        delay_s,
-        delay_sd_s,
-        coupling_s,
-        stretch,
-        stretch_sd,
-        mean_cycles / max(mean_hz, 1.0),
-        weight,
-        abs(mean / total) ** 2,
-        snr,
-    )
+    instant_s, match = mean_cycles / max(mean_hz, 1.0), abs(mean / total) ** 2
+    return _PhaseFit(delay_s, delay_sd_s, coupling_s, stretch, stretch_sd, instant_s, weight, match, snr)
 
 
 def _bands(template: Template, frequency_hz: Floats) -> Floats:

@@ -18,7 +18,7 @@ LAGS_PER_CYCLE = 8
 CANDIDATE_SHARE = 0.8  # of the highest amplitude: a lobe's top may lose this much between grid points
 MOST_CANDIDATES = 48
 MOST_POINTS = 1 << 17
-TYPICAL_RANGE_M = 2.5  # curves the wavefront where the range is not known
+TYPICAL_RANGE_M = 2.5  # sets the wavefront's curvature when the range is not known
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Cone:
     range_m: float = TYPICAL_RANGE_M
 
     def paths_m(self, cluster: Cluster) -> Floats:
-        """From the point on its axis to each microphone, less that to the first."""
+        """The path from the point at `range_m` on the axis to each microphone, minus that to the first."""
         paths_m = np.sqrt(np.square(self.range_m * self.axis - cluster.offsets_m).sum(axis=1))
         return np.asarray(paths_m - paths_m[0])
 
@@ -56,7 +56,7 @@ def front_of(cluster: Cluster, volume: Volume) -> Cone:
 
 
 def curvature_m2(offsets_m: Floats, direction: Floats) -> Floats:
-    """Divided by the range, how much longer than a plane wave's each microphone's path is."""
+    """How much longer each microphone's path is than a plane wave's, multiplied by the range."""
     return np.asarray(((offsets_m * offsets_m).sum(axis=1) - (offsets_m @ direction) ** 2) / 2)
 
 
@@ -109,7 +109,7 @@ def best_lobe(cluster: Cluster, beams: Beams, wavenumber: float) -> tuple[Floats
     near = near[np.argsort(-amplitude[near])[:MOST_CANDIDATES]]
     paths_m = beams.paths_m[:, near]
     outputs = beams.outputs[:, near] * phasor(wavenumber * (paths_m - beams.lag_m * np.rint(paths_m / beams.lag_m)))
-    # Lobes are compared at their tops, which a plane through the phases finds.
+    # A lobe's peak lies between grid points. A plane fitted to the phases finds it, so that lobes compare fairly.
     tilt = cluster.plane_fit @ np.angle(outputs * outputs.sum(axis=0).conj())
     power = np.abs((outputs * phasor(-tilt)).sum(axis=0)) ** 2
     paths_m = paths_m - tilt / wavenumber

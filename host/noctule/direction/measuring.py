@@ -1,4 +1,4 @@
-"""Measures an arrival at a cluster whose sound is at hand."""
+"""Cuts an excerpt from a cluster's samples, and measures the arrival in it."""
 
 import math
 from typing import Protocol
@@ -16,11 +16,11 @@ LEAST_SNR = 25.0  # of an arrival at a board, all its microphones together
 LOUD_SNR = 1e3  # above which noise no longer lowers the coherence
 CLEAN, SUSPECT = 0.96, 0.93  # coherence of a loud arrival at a well-made board, and of one that may be a side lobe
 CONE_SD = 3.0
-CONE_SLACK_RAD = math.radians(2.0)  # stated errors are often too kind
+CONE_SLACK_RAD = math.radians(2.0)  # added because users often understate their errors
 
 
 class ExcerptSource(Protocol):
-    """A cluster whose sound is at hand."""
+    """A cluster whose recent samples can be read."""
 
     @property
     def cluster(self) -> Cluster: ...
@@ -49,7 +49,7 @@ def measure_towards(
     volume: Volume,
     speed_m_s: float,
 ) -> Arrival | None:
-    """Measure the arrival that makes `peak`, if it is one wavefront, of a caller within `sd_m` of a point."""
+    """Measure the arrival at `peak`, from a caller about `sd_m` from a point. None if it is faint or incoherent."""
     cluster = source.cluster
     toward = point_m - cluster.centre_m
     range_m = math.sqrt(toward @ toward)
@@ -66,7 +66,7 @@ def measure_towards(
     if arrival is None or not cluster.gives_direction:
         return arrival
     if arrival.coherence < SUSPECT and arrival.snr > LOUD_SNR:
-        # Loud, and yet not quite one wavefront: it may be a side lobe of a sound from outside the cone.
+        # A loud arrival that is not quite coherent may be a side lobe of a sound from outside the cone.
         wider = measure_peak(source, template, peak, front_of(cluster, volume), speed_m_s)
         arrival = wider if wider is not None and wider.coherence > CLEAN else arrival
     if arrival.snr < LEAST_SNR:

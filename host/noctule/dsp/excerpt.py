@@ -1,4 +1,4 @@
-"""A short stretch of sound on the common time axis, with the noise that it stands in."""
+"""A short piece of samples on the common time axis, with the spectrum of its background noise."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -28,7 +28,7 @@ class Excerpt:
     def spectrum(self, low_hz: float, high_hz: float) -> tuple[Floats, Complexes]:
         """The frequencies within a band, and the spectrum there, whitened so that noise has unit variance.
 
-        A hop at each end is faded, lest hum leak into the band.
+        One hop at each end is faded, so that hum does not leak into the band.
         """
         frames = self.samples.shape[1]
         first, end = int(low_hz / self.step_hz) + 1, min(int(high_hz / self.step_hz), frames // 2) + 1
@@ -41,7 +41,7 @@ class Excerpt:
 
 
 def phasor(phase: Floats) -> Complexes:
-    """exp(i phase), ten times as fast for being in single precision."""
+    """exp(i phase), in single precision, which is ten times as fast."""
     phase = phase.astype(np.float32, copy=False)
     result = np.empty(phase.shape, np.complex64)
     result.real, result.imag = np.cos(phase), np.sin(phase)
@@ -50,7 +50,7 @@ def phasor(phase: Floats) -> Complexes:
 
 @cache
 def fast_length(least: int) -> int:
-    """A length that the FFT is quick at. There are few, so that their plans stay cached."""
+    """A length that the FFT is quick at. Only three in each octave are used, so that their plans stay cached."""
     octave = 1 << max(least - 1, 8).bit_length() - 3
     return next(octave * step for step in (5, 6, 8) if octave * step >= least)
 

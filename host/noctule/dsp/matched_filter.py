@@ -1,4 +1,4 @@
-"""The matched filter: where in a microphone's sound a template comes again."""
+"""The matched filter: finds the times at which a template occurs in a microphone's samples."""
 
 import math
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ STRETCH_STEP_RAD = 1.2  # costs at most 1.6 dB between two steps
 MOST_STRETCH_STEPS = 5
 BACKGROUND_CELLS = 48  # reciprocal bandwidths over which the background of a peak is taken, at least
 GUARD_CELLS = 2
-LATER_SHARE = 0.1  # what follows a peak counts for little: the direct sound comes first, and its echoes may be louder
-LEAST_CLARITY = 12.0  # noise passes it in one cell of 50,000
-DIRECT_SHARE = 0.1  # a peak is taken for the echo of a clear one just ahead that has this share of its power
-TWIN_SHARE = 0.3  # in power; side lobes have 0.05
-SMEAR = 1.5  # times the delay that the error of stretch mimics
-PEAK_CELLS = 3.0  # peaks closer than this are one
+LATER_SHARE = 0.1  # weight of the background after a peak; low, since a direct sound's echoes may be louder than it
+LEAST_CLARITY = 12.0  # noise exceeds it in one resolution cell of 50,000
+DIRECT_SHARE = 0.1  # a peak counts as an echo if a clear one just before it has at least this share of its power
+TWIN_SHARE = 0.3  # of a peak's power, above which a peak just before it is real; side lobes have 0.05
+SMEAR = 1.5  # a wrong stretch shifts a peak by up to this many times the delay that the error mimics
+PEAK_CELLS = 3.0  # peaks closer than this many reciprocal bandwidths count as one
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Peak:
     time_s: float  # of the template's time zero, with the delay that the stretch mimics
     stretch: float
     clarity: float  # power over the background
-    lead_s: float = 0.0  # by which a lesser peak that runs into it comes first
+    lead_s: float = 0.0  # how much earlier a weaker peak lies that merges with this one
 
 
 def margin_s(template: Template) -> float:
@@ -69,7 +69,7 @@ def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[fl
     times_s = excerpt.start_s + (tops + first) * step_s
     tops = tops[(times_s >= span_s[0]) & (times_s < span_s[1])]
 
-    # Through the wrong stretch, a call shows again as a smear beside its own peak.
+    # The filters for the wrong stretches give smeared copies of a call's peak beside it, which are dropped.
     smear = (stretches[bank[:, tops + first].argmax(axis=0)] * SMEAR * template.coupling_s / step_s).tolist()
     order, places = np.argsort(-inner[tops]).tolist(), tops.tolist()
     distinct: list[int] = []
@@ -96,7 +96,7 @@ def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[fl
 
 
 def _background_s(template: Template) -> float:
-    """As long as the call: so far does the filter smear a call that it does not match."""
+    """The span over which the background is taken. The filter smears a mismatched call over the call's length."""
     return max(1.5 * template.half_s, BACKGROUND_CELLS / template.bandwidth_hz)
 
 

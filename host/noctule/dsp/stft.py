@@ -11,7 +11,7 @@ from noctule.types import Complexes, Floats
 
 BAT_BAND_HZ = (15e3, 125e3)
 BINS_ACROSS_BAND = 48  # for bats that is a window of 0.45 ms, in which a steep sweep stays a few bins wide
-USABLE_SHARE_OF_RATE = 0.48  # the anti-alias filter has the rest
+USABLE_SHARE_OF_RATE = 0.48  # above this, the anti-alias filter attenuates the signal
 
 
 def stft(samples: Floats, window: Floats, hop: int) -> Complexes:
@@ -39,7 +39,7 @@ class Stft:
     def hop(self) -> int:
         """Frames from one row to the next."""
         low_hz, high_hz = self.band_hz
-        # A narrow band says where the calls are, not that they are slow.
+        # A narrow band does not imply slow calls, so the window is never longer than it would be for one octave.
         width_hz = max(high_hz - low_hz, high_hz / 2)
         return int(fft.next_fast_len(round(BINS_ACROSS_BAND / 2 * self.rate_hz / width_hz), real=True))
 
@@ -53,7 +53,7 @@ class Stft:
 
     @cached_property
     def bins(self) -> slice:
-        """Starts above the two bins into which an offset leaks."""
+        """The bins of the band. The lowest two are never included, because a DC offset leaks into them."""
         first = max(2, round(self.band_hz[0] / self.bin_hz))
         return slice(first, max(first + 3, round(self.band_hz[1] / self.bin_hz) + 1))
 
@@ -76,7 +76,7 @@ class Stft:
         return np.asarray(np.square(np.abs(self.spectra(samples)[:, self.bins])))
 
     def samples(self, spectra: Complexes) -> Floats:
-        """The inverse of `spectra`, but for the first and last hop, which fade."""
+        """The inverse of `spectra`, except that the first and last hop are faded."""
         halves = fft.irfft(spectra).reshape(len(spectra), 2, self.hop) / self.window.max()
         joined = np.zeros((len(spectra) + 1, self.hop), np.float32)
         joined[:-1] = halves[:, 0]

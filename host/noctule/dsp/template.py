@@ -11,13 +11,13 @@ from noctule.dsp.excerpt import fast_length, phasor
 from noctule.types import Complexes, Floats
 
 TAU = 2 * np.pi
-LEVELLED = 0.2  # the strongest 14 dB weigh alike: other nodes hear the call with another spectrum
+LEVELLED = 0.2  # the strongest 14 dB get equal weight, because other nodes hear the call with another spectrum
 EDGE = 0.12  # share of the band over which the weight fades where the band cuts a call short
 NEGLIGIBLE = 0.03  # of the greatest weight
 GATES = (12.0, 7.0, 4.0)  # half widths of the compressed pulse that are kept in turn, in reciprocal bandwidths
-FLATTEST = 4.0  # a sweep ends, as a template, where it is so many times slower than in its middle
-NARROWEST = 0.04  # bandwidth over frequency; flight alone shifts a call by half as much
-FOCUSED_SHARE = 0.3  # of the energy; an echo as loud as the call leaves it a half
+FLATTEST = 4.0  # the template ends where the sweep has become this many times slower than in its middle
+NARROWEST = 0.04  # relative bandwidth under which a call is a tone; Doppler alone shifts a call by half of it
+FOCUSED_SHARE = 0.3  # of the energy, which one sweep must explain; with an equally loud echo it explains a half
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Template:
     phase: Floats  # unwrapped
     delay_s: Floats  # when the call passes each frequency
     half_s: float  # it lies within this time on either side
-    direct_share: float  # of the energy that it was cut from, which one sweep explains; the rest is echoes
+    direct_share: float  # the share of the excerpt's energy that one sweep explains; the rest is echoes
     phase_only: bool = False  # weigh what it is compared with by the phase transform (GCC-PHAT)
 
     @property
@@ -55,7 +55,7 @@ class Template:
 
     @cached_property
     def bandwidth_hz(self) -> float:
-        """Of a flat spectrum with the same spread."""
+        """The width of a flat spectrum with the same rms spread."""
         return math.sqrt(12 * self._shares @ (self.frequency_hz - self.centre_hz) ** 2)
 
     @property
@@ -70,7 +70,7 @@ class Template:
 
     @cached_property
     def bend(self) -> Floats:
-        """Radians at each frequency, for a stretch of one."""
+        """The phase that a unit stretch adds at each frequency, beyond that of the delay it mimics, in radians."""
         phase = TAU * self.frequency_hz * (self.delay_s - self.coupling_s)
         return np.asarray(phase - self._shares @ phase)
 
@@ -107,7 +107,7 @@ def template_of(
     frequency_hz = np.arange(first, end) * step_hz
     spectrum = fft.rfft(samples, length)[first:end] * phasor(TAU * zero / rate_hz * frequency_hz)
     magnitude = np.abs(spectrum)
-    # Levelling follows the outline of the spectrum, so that an echo's ripple in it stays a separate pulse.
+    # Only the smoothed spectrum is levelled. An echo's ripple is kept, so the echo compresses to a separate pulse.
     outline = _smoothed(magnitude, max(3, len(magnitude) // 8)) + np.float32(1e-30)
     weight = np.minimum(outline / (LEVELLED * outline.max()), 1)
     levelled = spectrum * (weight / outline)
@@ -119,10 +119,10 @@ def template_of(
     turns = np.angle(rest[1:] * rest[:-1].conj())
     phase += np.concatenate([[0.0], np.cumsum(turns)])
     if share >= FOCUSED_SHARE:
-        # What the polynomial missed is small, but its slope counts fully in how a stretch mimics a delay.
+        # The phase that the polynomial missed is small, but its slope matters for `coupling_s`, so it is added.
         gate_s = 0.0 if phase_only else GATES[-1] / float(np.ptp(frequency_hz))
         delay_s = delay_s + _at_bins(np.clip(turns / (-TAU * step_hz), -gate_s, gate_s))
-        # Beyond its first notch there is only what the polynomial happened to catch.
+        # Beyond the first notch on either side, the pulse holds only what the polynomial fitted by chance.
         weight = np.minimum(weight, _falling_outwards(np.where(weight < 0.3, weight, 1), int(weight.argmax())))
     weight *= np.minimum(1, np.minimum(place := np.linspace(0, 1, len(weight)), 1 - place) / EDGE)
     used = np.flatnonzero(weight >= NEGLIGIBLE * weight.max())
@@ -174,7 +174,7 @@ def _at_bins(between: Floats) -> Floats:
 
 
 def _steep(delay_s: Floats, energy: Floats) -> Floats:
-    """From one where a sweep is steep to zero where it flattens. Echoes overlap that end, and Doppler scrambles it."""
+    """A weight that falls from 1 to 0 where the sweep flattens, since echoes and Doppler spoil the phase there."""
     slowness = np.abs(delay_s[1:] - delay_s[:-1])
     slowness = np.concatenate([slowness[:1], slowness, slowness[-1:]])
     strong = np.sort(slowness[energy > 0.1 * np.sort(energy)[int(0.9 * len(energy))]])

@@ -1,4 +1,4 @@
-"""A cluster's clip as cells of time and frequency. Each cell that holds sound is one snapshot for the BGG model."""
+"""A cluster's excerpt as time-frequency cells. Each cell that holds sound is one snapshot for the BGG model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,18 +14,18 @@ from noctule.cage.clusters import Cluster
 from noctule.dsp.stft import Stft, stft
 from noctule.types import Complexes, Floats, Integers
 
-Excerpt: TypeAlias = tuple[NDArray[Any], float, float]
+NodeSamples: TypeAlias = tuple[NDArray[Any], float, float]
 """A node's samples (frames, channels), the time of the first, and the rate, as `read_aligned` gives them."""
 
 CROSSINGS_PER_WINDOW = 5  # a window lasts this many times as long as sound takes to cross the cluster
 HOPS_PER_WINDOW = 3  # the fewest at which squared Hann windows add up evenly
-QUIET_SHARE = 0.25  # of the time, at least, a frequency holds only noise
+QUIET_SHARE = 0.25  # each frequency is assumed to hold only noise for at least this share of the time
 FALSE_CELLS = 1e-4  # the share of cells of pure noise that are kept
 SKIRT = 0.1  # a cell this much weaker than a neighbour holds only the window's leakage
-MISMATCH = 0.03  # of a cell's power fits no wavefront: the microphones differ, and the window is finite
-# A tone mingles with its own echoes, and has lobes everywhere. So a long call is placed by the sweeps at its ends.
-TONE_S = 8e-3  # a frequency that stays within SKIRT for this long
-DEAD = 0.01  # a microphone with this share of the typical one's power hears nothing
+MISMATCH = 0.03  # the share of a cell's power that fits no wavefront, as microphones differ and windows are finite
+# A tone interferes with its own echoes and has many grating lobes, so a long call is placed by the sweeps at its ends.
+TONE_S = 8e-3  # a frequency counts as a tone if its power stays within a factor SKIRT for this long
+DEAD = 0.01  # a microphone with less than this share of the median power is dead
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +51,13 @@ class Cells:
         return slice(self._row_starts[max(first_row, 0)], self._row_starts[min(last_row + 1, len(self.row_s))])
 
 
-def cells_of(cluster: Cluster, excerpt: Excerpt, band_hz: tuple[float, float] | None, speed_m_s: float) -> Cells | None:
-    """None if the clip is too short or silent, or too few microphones work to give a direction."""
+def cells_of(
+    cluster: Cluster, excerpt: NodeSamples, band_hz: tuple[float, float] | None, speed_m_s: float
+) -> Cells | None:
+    """None if the excerpt is too short or silent, or too few microphones work to give a direction."""
     samples, first_s, rate_hz = excerpt
-    hop = fft.next_fast_len(
-        max(round(CROSSINGS_PER_WINDOW / HOPS_PER_WINDOW * 2 * cluster.radius_m / speed_m_s * rate_hz), 16)
-    )
+    crossing_frames = 2 * cluster.radius_m / speed_m_s * rate_hz
+    hop = fft.next_fast_len(max(round(CROSSINGS_PER_WINDOW / HOPS_PER_WINDOW * crossing_frames), 16))
     length = hop * HOPS_PER_WINDOW
     frequency_hz = fft.rfftfreq(length, 1 / rate_hz)
     low_hz, high_hz = Stft.of(rate_hz, band_hz).band_hz
@@ -72,20 +73,20 @@ def cells_of(cluster: Cluster, excerpt: Excerpt, band_hz: tuple[float, float] | 
     recorded = powers[:, :, 0].any(axis=0)  # gaps are zeros
     if not recorded.any():
         return None
-    # Each microphone's own noise tells its gain.
+    # Each microphone's gain is estimated from its noise floor.
     gains = np.median(powers[:, recorded, ::8].reshape(len(powers), -1), axis=1)
     alive = gains > DEAD * np.median(gains)
     working = cluster.without(frozenset(np.array(cluster.members)[~alive].tolist()))
     if working is None or not working.gives_direction:
         return None
-    count, evening = int(alive.sum()), np.median(gains[alive]) / gains[alive]
-    power = np.tensordot(evening / count, powers[alive], 1)
+    count, equaliser = int(alive.sum()), np.median(gains[alive]) / gains[alive]
+    power = np.tensordot(equaliser / count, powers[alive], 1)
     noise = np.quantile(power[recorded], QUIET_SHARE, axis=0) * count / gammaincinv(count, QUIET_SHARE)
     noise += 1e-12 * power.max()
     loud = power > noise * gammaincinv(count, 1 - FALSE_CELLS) / count
     tones = grey_opening(maximum_filter(power, (1, 3)), (max(round(TONE_S * rate_hz / hop), 3 * HOPS_PER_WINDOW), 1))
     rows, bins = np.nonzero(loud & (power > SKIRT * maximum_filter(power, (3, 5))) & (tones < SKIRT * power))
-    pressure = spectra[:, rows, bins][alive].T * np.sqrt(evening)
+    pressure = spectra[:, rows, bins][alive].T * np.sqrt(equaliser)
     pressure = pressure / np.sqrt(noise[bins] + MISMATCH * power[rows, bins])[:, None]
     row_s = first_s + (np.arange(len(power)) * hop + length / 2) / rate_hz
     cell_power = power[rows, bins]

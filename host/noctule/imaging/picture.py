@@ -14,7 +14,7 @@ from noctule.cage.array import Array
 from noctule.files import replacing
 from noctule.types import Floats
 
-LEAST_RANGE_DB = 10.0  # of the colours, so that equal sources look equal
+LEAST_RANGE_DB = 10.0  # of the colour scale, so that sources of nearly equal level get nearly equal colours
 MOST_LABELS = 12
 MICROPHONE_STYLE = {"s": 7, "color": "0.35", "linewidths": 0, "label": "microphones"}
 
@@ -58,7 +58,7 @@ def write_picture(
 
 
 def _edges(array: Array) -> list[Floats]:
-    """Of the volume, each (2, 3)."""
+    """The edges of the volume, each as its two ends (2, 3)."""
     if array.volume is None:
         return []
     corners = np.array(list(product(*zip(array.volume.min_m, array.volume.max_m, strict=True))))

@@ -1,4 +1,4 @@
-"""`noctule image`: the sources in a stretch of a recording, as a table and a picture."""
+"""`noctule image`: the sources in a time span of a recording, as a table and a picture."""
 
 import math
 from collections.abc import Sequence
@@ -10,22 +10,22 @@ import numpy as np
 
 from noctule.alignment import fit_clocks
 from noctule.association.judging import ImagedCall
-from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.cage.air import speed_of_sound_relative_sd
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of
 from noctule.dsp.stft import BAT_BAND_HZ
 from noctule.errors import InputError
 from noctule.imaging import acoular_files
-from noctule.imaging.calls import calls_between, reach_s, read_clips
+from noctule.imaging.calls import calls_between, reach_s, read_excerpts
 from noctule.imaging.snapshots import snapshots_of
-from noctule.imaging.spectra import image_of, one_thread
+from noctule.imaging.spectra import image_of, thread_pools
 from noctule.recording import Recording, array_for, open_recording
 from noctule.recording.blocks import Clocks
 from noctule.results.tables import write_csv
 from noctule.types import Floats, Progress, no_progress
 
 LOWEST_HZ, AUDIBLE_HZ = 20.0, 20e3
-CALL_BAND_RATIO = 1.25  # on each side of a single frequency: within a cluster, one alone has lobes everywhere
+CALL_BAND_RATIO = 1.25  # widens a single frequency each way, since at one frequency a cluster has many grating lobes
 CALLS_AT_ONCE_S, OVERLAP_S = 0.5, 1e-3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 COLUMNS = (
@@ -36,7 +36,7 @@ COLUMNS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ImagedSource:
     """One row of the table."""
 
     time_s: float  # of a call's emission; for a steady source, the middle of the span
@@ -64,7 +64,7 @@ def image(
     seed: int = 0,
     time_expansion: float | None = None,
     progress: Progress = no_progress,
-) -> list[Source]:
+) -> list[ImagedSource]:
     """Image a recording from `start_s` to `end_s`, at one frequency or in a band. Write `out` and `picture` if given.
 
     Where the phase holds across the array, the result is up to `max_sources` steady sources, strongest first. Where it
@@ -91,16 +91,27 @@ def image(
 
     clocks = fit_clocks(opened, found, lambda share: progress(0.1 * share))
     span_s = _span_s(clocks.start_s, clocks.end_s, start_s, end_s)
-    found = replace(found, air=opened.air_at(found, sum(span_s) / 2))
-    job = _Job(opened, found, clocks, span_s, lambda share: progress(0.1 + 0.9 * share))
+    found, unit = replace(found, air=opened.air_at(found, sum(span_s) / 2)), "dB SPL"
+    if any(node.full_scale_db is None for node in found.nodes):  # then no node's calibration can be used
+        found, unit = replace(found, nodes=tuple(replace(node, full_scale_db=None) for node in found.nodes)), "dBFS"
     if not clocks.spans_s:
         sources = []
     elif _phase_holds(found, band):
-        with one_thread():
-            sources = job.steady_sources(band, factors, max_sources, preset, seed)
+        with thread_pools().limit(limits=1):
+            measured = snapshots_of(
+                opened, found, clocks, span_s, band, factors, lambda done: progress(0.1 + 0.45 * done)
+            )
+            air_sd = speed_of_sound_relative_sd(found.air)
+            steady = image_of(measured, max_sources, preset, seed, lambda done: progress(0.55 + 0.45 * done), air_sd)
+        rows = zip(steady.positions, steady.covariances, steady.levels_db.tolist(), strict=True)
+        sources = [ImagedSource(sum(span_s) / 2, *row, unit) for row in rows]
     else:
         widening = CALL_BAND_RATIO if frequency_hz else 1.0
-        sources = job.calls((band[0] / widening, band[1] * widening))
+        in_band = replace(found, band_hz=(band[0] / widening, band[1] * widening))
+        calls = _calls(opened, in_band, clocks, span_s, lambda done: progress(0.1 + 0.9 * done))
+        sources = [
+            ImagedSource(call.time_s, call.position_m, call.covariance_m2, call.level_db, unit) for call in calls
+        ]
 
     if out is not None:
         write_csv(Path(out), COLUMNS, (_row(number, source) for number, source in enumerate(sources, start=1)))
@@ -110,57 +121,24 @@ def image(
         hertz = f"{frequency_hz:g} Hz" if frequency_hz else f"{band[0]:g} to {band[1]:g} Hz"
         title = f"{opened.path.resolve().name}, {span_s[0]:.3f} to {span_s[1]:.3f} s, {hertz}"
         positions_m = np.reshape([source.position_m for source in sources], (-1, 3))
-        write_picture(Path(picture), found, positions_m, [source.level_db for source in sources], job.unit, title)
+        write_picture(Path(picture), found, positions_m, [source.level_db for source in sources], unit, title)
     return sources
 
 
-@dataclass(frozen=True)
-class _Job:
-    recording: Recording
-    array: Array
-    clocks: Clocks
-    span_s: tuple[float, float]
-    progress: Progress
-
-    @property
-    def unit(self) -> str:
-        return "dBFS" if any(node.full_scale_db is None for node in self.array.nodes) else "dB SPL"
-
-    @property
-    def _in_unit(self) -> Array:
-        """The array, with one node's `full_scale_db` dropped if another has none."""
-        nodes = tuple(replace(node, full_scale_db=None) for node in self.array.nodes)
-        return self.array if self.unit == "dB SPL" else replace(self.array, nodes=nodes)
-
-    def steady_sources(
-        self, band_hz: tuple[float, float], factors: Floats | None, max_sources: int, preset: str, seed: int
-    ) -> list[Source]:
-        array, progress = self._in_unit, self.progress
-        if array.volume is None:
-            raise InputError("--volume", "imaging needs to know where sources can be", "Give two corners, in metres")
-        heard = snapshots_of(
-            self.recording, array, self.clocks, self.span_s, band_hz, factors, lambda s: progress(s / 2)
-        )
-        found = image_of(
-            heard.pressure, heard.count, heard.microphones_m, heard.frequency_hz, array.volume,
-            speed_of_sound(array.air), max_sources, preset, seed, lambda share: progress((1 + share) / 2), heard.blur,
-            speed_of_sound_relative_sd(array.air),
-        )  # fmt: skip
-        rows = zip(found.positions, found.covariances, found.levels_db.tolist(), strict=True)
-        return [Source(sum(self.span_s) / 2, *row, self.unit) for row in rows]
-
-    def calls(self, band_hz: tuple[float, float]) -> list[Source]:
-        array, (start_s, end_s) = replace(self._in_unit, band_hz=band_hz), self.span_s
-        reach, found = reach_s(array), [list[ImagedCall]()]
-        edges_s = np.linspace(start_s, end_s, math.ceil((end_s - start_s) / CALLS_AT_ONCE_S) + 1).tolist()
-        for from_s, until_s in pairwise(edges_s):
-            self.progress((from_s - start_s) / (end_s - start_s))
-            clips = read_clips(self.recording, array, self.clocks, from_s - reach, until_s + reach)
-            # A call on the edge between two stretches gets a slightly different time in each, so they overlap.
-            calls = calls_between(clips, array, max(from_s - OVERLAP_S, start_s), until_s)
-            fresh = [call for call in calls if not any(_is_same(call, known) for known in found[-1])]
-            found.append(sorted(fresh, key=lambda call: call.time_s))
-        return [Source(c.time_s, c.position_m, c.covariance_m2, c.level_db, self.unit) for c in chain(*found)]
+def _calls(
+    recording: Recording, array: Array, clocks: Clocks, span_s: tuple[float, float], progress: Progress
+) -> list[ImagedCall]:
+    """All calls in the span, in order of time. The span is imaged in short parts, which bounds the memory."""
+    (start_s, end_s), reach, found = span_s, reach_s(array), [list[ImagedCall]()]
+    edges_s = np.linspace(start_s, end_s, math.ceil((end_s - start_s) / CALLS_AT_ONCE_S) + 1).tolist()
+    for from_s, until_s in pairwise(edges_s):
+        progress((from_s - start_s) / (end_s - start_s))
+        excerpts = read_excerpts(recording, array, clocks, from_s - reach, until_s + reach)
+        # The parts overlap, because a call on their boundary gets a slightly different time in each and could be lost.
+        calls = calls_between(excerpts, array, max(from_s - OVERLAP_S, start_s), until_s)
+        fresh = [call for call in calls if not any(_is_same(call, known) for known in found[-1])]
+        found.append(sorted(fresh, key=lambda call: call.time_s))
+    return list(chain(*found))
 
 
 def _is_same(call: ImagedCall, known: ImagedCall) -> bool:
@@ -178,7 +156,7 @@ def _check_outputs(recording: Recording, out: str | Path | None, picture: str | 
 
 
 def _band_hz(recording: Recording, array: Array, frequency_hz: float | None) -> tuple[float, float]:
-    """A single frequency is a band of no width."""
+    """The band to image. A single frequency is returned as a band of no width."""
     top_hz = min((stream.rate_hz for stream in recording.streams), default=math.inf) / 2
     if frequency_hz is not None:
         if not LOWEST_HZ <= frequency_hz < top_hz:
@@ -194,10 +172,8 @@ def _band_hz(recording: Recording, array: Array, frequency_hz: float | None) -> 
 
 
 def _span_s(first_s: float, last_s: float, start_s: float | None, end_s: float | None) -> tuple[float, float]:
-    from_s, until_s = (
-        max(first_s if start_s is None else start_s, first_s),
-        min(last_s if end_s is None else end_s, last_s),
-    )
+    from_s = first_s if start_s is None else max(start_s, first_s)
+    until_s = last_s if end_s is None else min(end_s, last_s)
     if last_s > first_s and not from_s < until_s:
         cause = f"it holds nothing of the recording, which runs from {first_s:.3f} to {last_s:.3f} s"
         raise InputError("the time span", cause, "Give a --start before --end, in seconds")
@@ -205,10 +181,10 @@ def _span_s(first_s: float, last_s: float, start_s: float | None, end_s: float |
 
 
 def _phase_holds(array: Array, band_hz: tuple[float, float]) -> bool:
-    """Nodes are small and far apart, so even at low frequencies they would have lobes everywhere as one array."""
+    """Whether all microphones work as one coherent array. Nodes are too far apart for that, even at low frequencies."""
     return len(array.nodes) == 1 and (band_hz[0] < BAT_BAND_HZ[0] or len(clusters_of(array)) == 1)
 
 
-def _row(number: int, source: Source) -> list[object]:
+def _row(number: int, source: ImagedSource) -> list[object]:
     place = [*source.position_m.round(6).tolist(), *source.covariance_m2[np.triu_indices(3)].tolist()]
     return [number, round(source.time_s, 6), *place, round(source.level_db, 2), source.level_unit]

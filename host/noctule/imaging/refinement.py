@@ -1,4 +1,4 @@
-"""Moving all sources together to the nearest peak of the posterior, and the covariance there."""
+"""Moves all sources together to the nearest peak of the posterior, and gives their covariances there."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from noctule.imaging.model import Sources, adjoint
 from noctule.types import Floats
 
 MOST_STEPS = 40
-LEAST_GAIN = 0.01  # in nats: a seventh of a standard deviation from the peak
+LEAST_GAIN = 0.01  # in log-posterior; it corresponds to a seventh of a standard deviation from the peak
 
 
 def refined(sources: Sources) -> Sources:
@@ -34,11 +34,12 @@ def refined(sources: Sources) -> Sources:
 def position_covariances(sources: Sources) -> Floats:
     """(N, 3, 3): each source's, with the other positions and all strengths unknown."""
     count, volume = len(sources), sources.measurement.volume
-    # The box bounds the error as a uniform prior would, and a flat one holds that coordinate.
+    # The volume bounds the error as a uniform prior would. Along an axis on which it has no extent, the error is zero.
     box = np.tile(12 / np.maximum(volume.max_m - volume.min_m, 1e-9) ** 2, count)
     descent, information = slope_and_information(sources)
     joint = np.linalg.inv(information / sources.redundancy + np.diag(box))
-    beyond = joint @ descent / sources.redundancy  # to the peak, if a wall or an early end of the search kept it away
+    # If a wall or an early stop kept the sources from the peak, the remaining step counts as error too.
+    beyond = joint @ descent / sources.redundancy
     joint += np.outer(beyond, beyond)
     return np.asarray(np.einsum("ninj->nij", joint.reshape(count, 3, count, 3)))
 
@@ -48,13 +49,13 @@ def slope_and_information(sources: Sources) -> tuple[Floats, Floats]:
     measurement, green, strengths = sources.measurement, sources.green, sources.strengths
     distances = measurement.distances_m(sources.positions)
     outward = (sources.positions - measurement.microphones_m[:, None]) / distances[..., None]
-    # A phase that all microphones share changes nothing, and must not look like a change of strength.
+    # The strength's phase absorbs any path change that all microphones share, so that part is taken out of the slopes.
     shared = np.einsum("mn,mni->ni", distances**-2, outward) / (distances**-2).sum(axis=0)[:, None]
     rates = -1j * measurement.wavenumbers[:, None, None, None] * (outward - shared) - outward / distances[..., None]
     slopes = (green[..., None] * rates).reshape(*green.shape[:2], -1)  # (F, M, 3N)
     noise = sources.noise[:, None, None]
 
-    # The misfit pulls G towards the residual; the log-determinant pulls it by S^-1 G Gamma = G covariance / noise.
+    # The gradient by G has two terms: the misfit's, and the log-determinant's, S^-1 G Gamma = G covariance / noise.
     spread = green @ sources.strength_covariance
     pull = (sources.residual @ adjoint(strengths) - measurement.snapshots * spread) / noise
     descent = 2 * (slopes.conj() * pull.repeat(3, axis=2)).real.sum(axis=(0, 1))

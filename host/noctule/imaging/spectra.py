@@ -1,6 +1,5 @@
 """Imaging complex pressures: `bgg`, and the checks on what it is given."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -11,18 +10,19 @@ from threadpoolctl import ThreadpoolController
 from noctule.cage.array import Volume
 from noctule.errors import InputError
 from noctule.imaging.counting import faulty_microphones
-from noctule.imaging.model import Measurement, adjoint, energy, sources_at
+from noctule.imaging.model import ArrayMeasurement, adjoint, energy, sources_at
 from noctule.imaging.refinement import position_covariances, refined
-from noctule.imaging.search import are_inside, find_sources
-from noctule.imaging.settings import PRESETS
+from noctule.imaging.search import PRESETS, are_inside, find_sources
 from noctule.types import Complexes, Floats, Progress, no_progress
 
 LEVEL_DISTANCE_M, REFERENCE_PA = 0.1, 20e-6
 MOST_SOURCES, MOST_MICROPHONES = 32, 2048
 LEAST_MICROPHONES = 4  # a source has five real unknowns, and something must be left to measure the noise by
-FLATNESS = 1e-3  # of their extent; microphones in a thinner layer lie in one plane
-LEAST_SOUGHT = 5  # even if fewer are wanted: sources that are left out of the fit bias or hide the others
-SEARCHED_FREQUENCIES = 12  # more add time and little else; the levels use all
+FLATNESS = 1e-3  # an array is planar if its thickness is less than this share of its width
+LEAST_SOUGHT = 5  # sources fitted even if fewer are wanted, because those left out would bias or hide the others
+SEARCHED_FREQUENCIES = 12  # more would slow the search and hardly improve it; the levels use all frequencies
+
+thread_pools = cache(ThreadpoolController)  # cached because finding the libraries takes milliseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,55 +62,37 @@ def bgg(
     spectra = np.asarray(pressure, complex)
     _check_pressure(spectra, places, frequencies, speed_of_sound)
     spectra = spectra.reshape(frequencies.size, len(places), -1)
-    with one_thread():
-        return image_of(
-            fewer_columns(spectra), spectra.shape[2], places, frequencies.ravel(), _box(volume), speed_of_sound,
-            max_sources, preset, seed, progress,
-        )  # fmt: skip
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """On matrices this small, more threads of BLAS only multiply the CPU time."""
-    limited: AbstractContextManager[object] = _threads().limit(limits=1)
-    return limited
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, so it is done once."""
-    return ThreadpoolController()
+    wavenumbers = 2 * np.pi * frequencies.ravel() / speed_of_sound
+    with thread_pools().limit(limits=1):  # on matrices this small, more BLAS threads only multiply the CPU time
+        measurement = ArrayMeasurement(fewer_columns(spectra), spectra.shape[2], places, wavenumbers, _box(volume))
+        return image_of(measurement, max_sources, preset, seed, progress)
 
 
 def fewer_columns(spectra: Complexes) -> Complexes:
-    """No more columns than microphones, with the same sum of outer products: that is all that the model sees."""
+    """Reduce the snapshots to at most M columns with the same cross-spectral matrix, which is all the model uses."""
     if spectra.shape[2] <= spectra.shape[1]:
         return spectra
     return adjoint(np.asarray(np.linalg.qr(adjoint(spectra), mode="r")))
 
 
 def image_of(
-    spectra: Complexes,
-    snapshots: int,
-    places: Floats,
-    frequencies: Floats,
-    box: Volume,
-    speed_of_sound: float,
+    whole: ArrayMeasurement,
     max_sources: int,
     preset: str,
     seed: int,
     progress: Progress,
-    blur: float = 0.0,
     speed_relative_sd: float = 0.0,
 ) -> Image:
-    """`bgg` for spectra (F, M, R) whose columns stand for that many snapshots."""
+    """Search at the strongest frequency in each part of the band, then fit the strengths at all frequencies."""
+    places, wavenumbers, box = whole.microphones_m, whole.wavenumbers, whole.volume
     _check_search(len(places), max_sources, preset)
-    scale = np.abs(spectra).max() or 1.0
-    spectra, wavenumbers = spectra / scale, 2 * np.pi * frequencies / speed_of_sound
+    scale = np.abs(whole.pressure).max() or 1.0
+    spectra = whole.pressure / scale
     powers = energy(spectra).sum(axis=1)
     parts = np.array_split(np.argsort(wavenumbers), min(SEARCHED_FREQUENCIES, len(powers)))
     chosen = [part[powers[part].argmax()] for part in parts]
-    searched = Measurement(spectra[chosen], snapshots, places, wavenumbers[chosen], box, blur)
-    # Each source takes five of the 2 M real numbers in a snapshot.
+    searched = replace(whole, pressure=spectra[chosen], wavenumbers=wavenumbers[chosen])
+    # A snapshot holds 2 M real numbers, and each source has five unknowns.
     most = min(max(max_sources, LEAST_SOUGHT), (2 * len(places) - 2) // 5)
     sources = find_sources(searched, most, PRESETS[preset], seed, progress)
     if len(faulty := faulty_microphones(sources)):
@@ -124,9 +106,9 @@ def image_of(
         covariances = covariances + shifts[:, :, None] * shifts[:, None]
     _check_one_side(places, box, sources.positions[reported], covariances[reported])
     if len(chosen) < len(powers):
-        sources = sources_at(Measurement(spectra, snapshots, places, wavenumbers, box), sources.positions)
+        sources = sources_at(replace(whole, pressure=spectra, microphones_m=places), sources.positions)
 
-    single = snapshots == frequencies.size == 1
+    single = whole.snapshots == len(wavenumbers) == 1
     strengths = sources.strengths[0, :, 0] if single else np.sqrt(sources.mean_squares.sum(axis=0))
     order = np.argsort(-np.abs(strengths))
     order = order[reported[order]][:max_sources]

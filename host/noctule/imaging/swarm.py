@@ -9,9 +9,9 @@ from noctule.types import Floats
 
 FIRST_INERTIA, LAST_INERTIA = 1.1, 0.1
 ACCELERATION = 1.49  # towards a particle's own best place, and towards the swarm's
-# The paper stops at a gain under 1e-6. That is taken over 20 iterations, or the first flat one would end the search.
+# The paper stops at a gain under 1e-6. We measure it over 20 iterations, so that one without gain does not stop it.
 LEAST_GAIN, PATIENCE = 1e-6, 20
-SETTLING_INERTIA = 0.5  # above it the swarm does not contract, and a pause in its gains says nothing
+SETTLING_INERTIA = 0.5  # above it the swarm does not contract, so a lack of gain does not mean convergence
 
 
 def swarm_minimum(

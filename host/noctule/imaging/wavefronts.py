@@ -1,6 +1,6 @@
 """BGG within one cluster: the wavefronts that pass it, each found against the residual of the others.
 
-In every cell a wavefront has an unknown strength, and the noise is the projection estimate. That strength takes in
+In every cell a wavefront has an unknown strength, and the noise is estimated by projection. The strength absorbs
 the cluster's unknown gain, the caller's beam and the Doppler shift, so none of them can bias the direction.
 """
 
@@ -20,11 +20,11 @@ from noctule.types import Booleans, Complexes, Floats
 
 CHANCE_FIT = 0.01  # a cell counts for a wavefront if an unrelated sound would fit it as well only this often
 LEAST_CELLS = 10  # in a wavefront; overlapping windows make them about three independent ones
-LEAST_ROW_SHARE = 0.15  # of a row's open cells must fit, for the wavefront to last through that row
+LEAST_ROW_SHARE = 0.15  # a wavefront lasts through a row if it fits this share of the row's unexplained cells
 SEED_ROWS = 1  # on each side of the row in which a search starts
-SEARCHES_PER_S = 400  # loudest first; the rest is reverberation
+SEARCHES_PER_S = 400  # the loudest rows are searched first, and what is left after this many is reverberation
 GRID_PHASE_RAD = 1.2  # from one direction of the scan to the next, at the outermost microphone and mid-band
-RIVAL_SHARE, MOST_RIVALS = 0.7, 6  # a narrow sweep has lobes so alike that they must be compared at their tops
+RIVAL_SHARE, MOST_RIVALS = 0.7, 6  # a narrow sweep has lobes so alike that their exact peaks must be compared
 STEPS = 2  # of Gauss-Newton, from a direction of the grid to the top of its lobe
 MISMATCH_SD_S = 0.2e-6  # between the delays of a board's microphones
 
@@ -37,7 +37,7 @@ class Wavefront:
     direction: Floats  # (3,) unit vector towards its source
     information: Floats  # (3, 3) of that vector; none along a flat cluster's normal
     evidence: float  # log-odds against noise, summed over its cells
-    time_s: float  # the mean of its cells, as they weigh in the direction
+    time_s: float  # the mean over its cells, each weighted as it is in the fit of the direction
     duration_s: float
     frequency_hz: Floats  # (F,) of the bins
     bin_time_s: Floats  # (F,) when it passed each; NaN where it did not
@@ -49,7 +49,7 @@ class Wavefront:
 
 @dataclass(frozen=True, eq=False)
 class Hint:
-    """When, and within which cone, a fix that exists leads one to expect a wavefront."""
+    """When, and from within which cone, a wavefront is expected because of an existing fix."""
 
     time_s: float
     cone: Cone
@@ -61,30 +61,30 @@ def find_wavefronts(
     """The wavefronts that pass between two times, from the directions in `front`."""
     search = _Search(cells, front, speed_m_s)
     for hint in hints:
-        search.look(int(np.abs(cells.row_s - hint.time_s).argmin()), hint.cone)
+        search.add_best(int(np.abs(cells.row_s - hint.time_s).argmin()), hint.cone)
     untried = (cells.row_s >= from_s) & (cells.row_s <= until_s)
     if len(cells.power) and cells.tones[untried].max(initial=0) > SKIRT * cells.power.max():
         untried[:] = True  # the ends of a long call may lie beyond those times
     for _ in range(math.ceil(SEARCHES_PER_S * untried.sum() * (cells.row_s[1] - cells.row_s[0]))):
-        promise = search.promise() * untried
-        if not promise.any():
+        unexplained = search.unexplained() * untried
+        if not unexplained.any():
             break
-        row = int(promise.argmax())
-        if not search.look(row):
+        row = int(unexplained.argmax())
+        if not search.add_best(row):
             untried[max(row - SEED_ROWS, 0) : row + SEED_ROWS + 1] = False
     return search.finish()
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """A direction against the n cells of some rows."""
+    """The fit of one direction to the n cells of a run of rows."""
 
     direction: Floats
     span: slice
     weights: Floats  # (n,) the reciprocal of the noise, faded to zero where the cell does not fit
-    strengths: Complexes  # (n,) zero there too
+    strengths: Complexes  # (n,) zero where the cell does not fit
     evidence: Floats  # (n,)
-    sound: Complexes  # (n, M) what it explains
+    sound: Complexes  # (n, M) the pressure that it explains
     descent: Floats  # (3,)
     curvature: float  # the log-posterior's, per square metre of path
 
@@ -108,25 +108,25 @@ class _Search:
         middles = (self.lags * np.arange(len(one)) + self.lags // 2 + 0.5).astype(np.float32)
         self.lookup = (paths[one] - paths[other] + middles[:, None]).astype(np.intp)
 
-    def promise(self) -> Floats:
+    def unexplained(self) -> Floats:
         """How much sound is left to explain about each row."""
         cells = self.cells
-        left = np.bincount(cells.rows, self._is_open(slice(None)) * np.log(cells.snr), len(cells.row_s))
+        left = np.bincount(cells.rows, self._is_unexplained(slice(None)) * np.log(cells.snr), len(cells.row_s))
         return np.asarray(np.convolve(left, np.ones(2 * SEED_ROWS + 1), "same") * (left > 0))
 
-    def look(self, row: int, cone: Cone | None = None) -> bool:
+    def add_best(self, row: int, cone: Cone | None = None) -> bool:
         """Add the best wavefront through that row, if there is one."""
         span = self.cells.span(row - SEED_ROWS, row + SEED_ROWS)
         power = self._scan(span)
         if cone is not None:
             power[cone.axis @ self.directions < math.cos(cone.half_angle_rad)] = -np.inf
-        tops = [self._climb(direction, span) for direction in self._lobes(power)]
+        tops = [self._refine(direction, span) for direction in self._lobes(power)]
         if not tops:
             return False
         fit = max(tops, key=lambda top: top.evidence.sum())
         if np.count_nonzero(fit.weights) < LEAST_CELLS / 2:
             return False
-        fit = self._climb(fit.direction, self._extent(fit))
+        fit = self._refine(fit.direction, self._extent(fit))
         if np.count_nonzero(fit.weights) < LEAST_CELLS:
             return False
         self.residual[fit.span] -= fit.sound
@@ -138,13 +138,13 @@ class _Search:
         found = []
         for old in self.fits:
             self.residual[old.span] += old.sound
-            fit = self._climb(old.direction, old.span)
+            fit = self._refine(old.direction, old.span)
             self.residual[fit.span] -= fit.sound
             if np.count_nonzero(fit.weights) >= LEAST_CELLS:
                 found.append(self._describe(fit))
         return found
 
-    def _is_open(self, span: slice) -> Booleans:
+    def _is_unexplained(self, span: slice) -> Booleans:
         """Whether enough is left in each cell to count for another wavefront."""
         return np.asarray(energy(self.residual[span]) > self.least_ratio + self.count)
 
@@ -153,9 +153,9 @@ class _Search:
         return np.asarray(curved_m - self.offsets_m @ direction + self.cells.cluster.delays_s * self.speed_m_s)
 
     def _scan(self, span: slice) -> Floats:
-        """The share of each cell that each direction of the grid explains, summed: all pairs and bins before a peak."""
+        """The steered response power in each direction of the grid, with each cell normalised by its own energy."""
         residual, (one, other) = self.residual[span], self.pairs
-        unit = residual * np.sqrt(self._is_open(span) / (energy(residual) + self.least_ratio))[:, None]
+        unit = residual * np.sqrt(self._is_unexplained(span) / (energy(residual) + self.least_ratio))[:, None]
         spectra = np.zeros((self.lags // 2 + 1, len(one)), np.complex64)
         np.add.at(spectra, self.cells.bins[span] + self.first_bin, unit[:, one] * unit[:, other].conj())
         return np.asarray(fft.fftshift(fft.irfft(spectra.T, self.lags), axes=1).take(self.lookup).sum(axis=0))
@@ -181,12 +181,12 @@ class _Search:
         weights = np.maximum(1 - self.least_ratio * noise / (heard + 1e-9), 0.0) / noise
         strengths *= weights > 0
         odds = evidence(heard / noise) * (weights > 0)
-        twist = (weights * wavenumbers) @ (steered * strengths.conj()[:, None]).imag
+        phase_slopes = (weights * wavenumbers) @ (steered * strengths.conj()[:, None]).imag
         curvature = 2 * float((weights * wavenumbers**2) @ heard) / self.count
         sound = strengths[:, None] * steering.conj()
-        return _Fit(direction, span, weights, strengths, odds, sound, 2 * twist @ self.offsets_m, curvature)
+        return _Fit(direction, span, weights, strengths, odds, sound, 2 * phase_slopes @ self.offsets_m, curvature)
 
-    def _climb(self, direction: Floats, span: slice) -> _Fit:
+    def _refine(self, direction: Floats, span: slice) -> _Fit:
         fit = self._fit(direction, span)
         return gauss_newton(fit, self._linearise, STEPS, self._turned)[0] if fit.curvature else fit
 
@@ -207,7 +207,9 @@ class _Search:
             span = self.cells.span(middle - reach, middle + reach)
             places, length = rows[span] - (middle - reach), 2 * reach + 1
             fitting = np.bincount(places, self._fit(seed.direction, span).weights > 0, length)
-            breaks = np.flatnonzero(fitting <= LEAST_ROW_SHARE * np.bincount(places, self._is_open(span), length))
+            breaks = np.flatnonzero(
+                fitting <= LEAST_ROW_SHARE * np.bincount(places, self._is_unexplained(span), length)
+            )
             before, after = breaks[breaks < reach], breaks[breaks > reach]
             if len(before) and len(after):
                 return self.cells.span(middle - reach + before[-1], middle - reach + after[0])
@@ -223,10 +225,8 @@ class _Search:
         row_power = np.bincount(rows, power)
         shares = fit.evidence / fit.evidence.sum()
         mean_s, mean_hz = shares @ time_s, shares @ frequency_hz
-        spread_s, spread_hz = (
-            math.sqrt(shares @ (time_s - mean_s) ** 2),
-            math.sqrt(shares @ (frequency_hz - mean_hz) ** 2),
-        )
+        spread_s = math.sqrt(shares @ (time_s - mean_s) ** 2)
+        spread_hz = math.sqrt(shares @ (frequency_hz - mean_hz) ** 2)
         beside = np.clip([rows[0] - HOPS_PER_WINDOW, rows[-1] + HOPS_PER_WINDOW], 0, len(cells.row_s) - 1)
         before, after = cells.tones[beside].max(axis=1)
         path_variance = HOPS_PER_WINDOW / fit.curvature + (MISMATCH_SD_S * self.speed_m_s) ** 2

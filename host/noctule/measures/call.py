@@ -1,4 +1,4 @@
-"""From a fix to a row of the table: times, frequencies, levels, and each node's part."""
+"""From a fix to a row of the table: times, frequencies, levels, and each cluster's hearing."""
 
 import math
 from collections.abc import Collection
@@ -15,7 +15,7 @@ from noctule.results.findings import Call, Hearing
 from noctule.tracking.motion import Motion
 from noctule.tracking.tracker import UntrackedCall
 
-POOR_FIT = 4.0  # in variance, by which the residuals have widened the covariance
+POOR_FIT = 4.0  # a fit is flagged if its residuals have widened the covariance by more than this factor
 LOOSE_CLOCK_M = 0.01
 
 
@@ -57,13 +57,12 @@ def untracked_call_of(
         hearings=tuple(sorted(hearings, key=lambda hearing: (hearing.node, hearing.channel))),
     )
     moving = slice(VELOCITY.stop)
-    return UntrackedCall(
-        call, Motion(solution.time_s, solution.state[moving], solution.covariance[moving, moving].copy())
-    )
+    seen = Motion(solution.time_s, solution.state[moving], solution.covariance[moving, moving].copy())
+    return UntrackedCall(call, seen)
 
 
 def _hearing(fix: Fix, arrival: Arrival, middle_s: float, residual_m: float | None, level_db: float | None) -> Hearing:
-    """A stray has no residual of the fit's."""
+    """`residual_m` is None for an arrival that was left out of the fit. Its residual is then worked out here."""
     cluster, solution, used = arrival.cluster, fix.solution, residual_m is not None
     toward = solution.position_m + solution.state[VELOCITY] * arrival.paths_instant_s - cluster.centre_m
     range_m = math.sqrt(toward @ toward)

@@ -19,10 +19,10 @@ MICROPHONE_SD_DB = 0.7  # of a board's gain and its response table
 LEAST_BAND_SNR = 2.0
 WIDEST_LEVEL_SD_DB = 2.5  # a level that is known less well is left empty
 WIDEST_AIM_SD_DEG = 15.0
-PEAK_DB = 1.5  # the envelope's peak is the mean of what lies this near its highest point, which noise would raise
-LEAST_ROWS = 1.7  # that a call must fill, or the window spreads its peak: about 0.4 ms for bats
-CLEAN_SHARE = 0.9  # of its energy that one sweep explains, in a call with no echo inside it
-TRUSTED_SHARE = 0.01  # of its peak power, down to which the seed's envelope is corrected
+PEAK_DB = 1.5  # noise raises the maximum, so the peak is taken as the mean of the levels within this much of it
+LEAST_ROWS = 1.7  # a shorter call (about 0.4 ms for bats) gets no level, because the window flattens its peak
+CLEAN_SHARE = 0.9  # the share of a call's energy that one sweep explains when no echo overlaps it
+TRUSTED_SHARE = 0.01  # the seed's envelope is used only where its power is above this share of its peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Levels:
 
 
 def levels_of(fix: Fix, detection: Detection, air: Air, clipped: Collection[str]) -> Levels:
-    """The seed's envelope says how the call's level runs; each arrival's spectrum says how it differs elsewhere."""
+    """The seed's envelope gives the level over time. Other clusters differ from it as their spectra do."""
     seed, position_m, contour = fix.arrivals[0], fix.solution.position_m, detection.contour
     band_hz = seed.band_hz
     towards = fix.solution.seen.centres_m - position_m
@@ -62,7 +62,7 @@ def levels_of(fix: Fix, detection: Detection, air: Air, clipped: Collection[str]
     peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
     if seed.cluster.name in clipped or contour.mean_square.sum() < LEAST_ROWS * contour.mean_square.max():
         return Levels([None] * len(ranges_m), peak_hz)
-    # The rms that the seed heard as the call passed each band, for which its spectrum there stands.
+    # Each spectrum is scaled so that the seed's equals the rms that it heard as the sweep passed through each band.
     order = np.argsort(frequency_hz)
     levels_db = spectra_db - spectra_db[0] + np.interp(band_hz, frequency_hz[order], envelope_db[order]) + lost_db
     swept = (band_hz >= frequency_hz.min()) & (band_hz <= frequency_hz.max())

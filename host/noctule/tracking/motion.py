@@ -1,4 +1,4 @@
-"""A Kalman filter and smoother for a flying animal, whose acceleration wanders."""
+"""A Kalman filter and smoother for a flying animal, whose acceleration is a random walk."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from noctule.types import Floats
 
 ACCELERATION_SD_M_S2 = 15.0  # a turn of 1 m radius at 4 m/s
-JERK_M2_S5 = 1500.0  # the acceleration changes by 10 m/s² from one call to the next, 70 ms on
+JERK_M2_S5 = 1500.0  # the acceleration changes by 10 m/s² in the 70 ms from one call to the next
 WRONG_DOPPLER = 16.0  # squared standard errors, beyond which a call's own velocity is all but ignored
 
 _POWERS = np.array([[5, 4, 3], [4, 3, 2], [3, 2, 1]])
@@ -47,7 +47,7 @@ def update(expected: Motion, seen: Motion) -> Motion:
 
 
 def smooth(filtered: Motion, later: Motion) -> Motion:
-    """Let a state know the later calls too, through the next one's smoothed state (Rauch, Tung and Striebel)."""
+    """One backward step of the Rauch-Tung-Striebel smoother. `later` is the smoothed state at the next call."""
     expected = predict(filtered, later.time_s)
     gain = np.linalg.solve(expected.covariance, _transition(later.time_s - filtered.time_s) @ filtered.covariance).T
     covariance = filtered.covariance + gain @ (later.covariance - expected.covariance) @ gain.T
@@ -55,9 +55,9 @@ def smooth(filtered: Motion, later: Motion) -> Motion:
 
 
 def place(seen: Motion, tracked: Motion, time_s: float) -> Motion:
-    """Where and how fast the caller was at `time_s`, a moment from the call's own instant.
+    """Where and how fast the caller was at `time_s`, which is a few milliseconds from `seen.time_s`.
 
-    The track lends only velocity and acceleration, which undo the Doppler shift. The position stays this call's own:
+    The track gives only velocity and acceleration, which undo the Doppler shift. The position stays this call's own:
     errors of survey and air are the same from call to call, so averaging would claim a precision that is not there.
     """
     lag_s, own = time_s - seen.time_s, seen.covariance

@@ -1,4 +1,4 @@
-"""Gives each placed call to an animal."""
+"""Assigns each placed call to an animal's track."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -14,16 +14,17 @@ from noctule.types import Floats
 LOST_AFTER_S = 0.6  # a bat can be anywhere in a cage by then
 FASTEST_M_S = 15.0
 GATE = 30.0  # squared distance in standard errors, of position and velocity together
-SWERVE_M_S2 = 25.0  # beyond the filter's smooth flight: wingbeats, and a dive at prey
+SWERVE_M_S2 = 25.0  # acceleration that the filter's smooth flight leaves out, such as wingbeats or a dive at prey
 ESTABLISHED_CALLS = 3
-LOOK_AHEAD_S, HELD_S = 3.0, 30.0  # calls that come later than the first of these tell the smoother nothing
+LOOK_AHEAD_S = 3.0  # calls that come later than this do not change a smoothed state
+HELD_S = 30.0  # the smoother runs whenever it holds calls over this long a time
 NEAR_M = 0.4  # two bats seldom fly closer
 USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class UntrackedCall:
-    """A placed call before any track has had a say. Its `call` has the measures."""
+    """A placed call before tracking: its row of the table, and the position and velocity from its fix alone."""
 
     call: Call
     seen: Motion
@@ -92,12 +93,10 @@ class Tracker:
             if overlaps or lag_s <= 0 or math.dist(seen.mean[:3], track.state.mean[:3]) > FASTEST_M_S * lag_s + slack_m:
                 continue
             expected = motion.predict(track.state, seen.time_s)
-            # The floors stand for faults that the covariances do not know of, such as an echo inside the call.
+            # The floors allow for errors that the covariances leave out, such as an echo that overlaps the call.
             floors = np.repeat([0.01 + SWERVE_M_S2 * lag_s**2 / 8, 0.5 + SWERVE_M_S2 * lag_s / 4], 3) ** 2
-            spread, miss = (
-                expected.covariance[:6, :6] + seen.covariance + np.diag(floors),
-                seen.mean - expected.mean[:6],
-            )
+            spread = expected.covariance[:6, :6] + seen.covariance + np.diag(floors)
+            miss = seen.mean - expected.mean[:6]
             # One call's Doppler can be quite wrong, so it may help to choose a track, but cannot rule one out.
             apart = float(miss[:3] @ np.linalg.solve(spread[:3, :3], miss[:3]))
             distance = min(float(miss @ np.linalg.solve(spread, miss)), apart + GATE / 2)
@@ -123,7 +122,7 @@ def smoothed(untracked_calls: Iterable[UntrackedCall]) -> list[Call]:
 
 
 def smooth_in_order(untracked_calls: Iterable[UntrackedCall]) -> Iterator[Call]:
-    """As `smoothed`, for sightings that come in order. It holds only the last half minute of them."""
+    """As `smoothed`, for calls that already come in order. It holds only the last half minute of them."""
     tracker, numbers = Tracker(), dict[int | None, int]()
     steps: list[tuple[Call, Motion, Motion]] = []
 
