@@ -25,7 +25,7 @@ def speed(name: str, seconds: float) -> None:
 
 
 def predicted_and_measured(scene: Scene) -> tuple[float, float, float, float]:
-    """Median errors in mm, and then the shares of the calls that are placed."""
+    """The predicted and measured median error in mm, then the predicted and measured share of calls placed."""
     with tempfile.TemporaryDirectory() as folder:
         night = noctule.simulate(folder, scene, write_truth=False)
         measured = score(noctule.locate(night.recording, night.array).calls, night.truth, within_m=1.0)

@@ -21,7 +21,7 @@ def audio(scene, **options):
 
 
 def edges(sync):
-    """By the area under each step."""
+    """The frame of each edge, interpolated from the area under its step."""
     level = sync / (0.33 * 32768)
     crossings = [frame for frame in np.flatnonzero(np.diff(level > 0.5)) if 8 < frame < len(sync) - 8]
     return np.array(
@@ -82,7 +82,7 @@ def test_a_loop_has_no_seam():
     scene = looped(replace(CAGE, noise_db=-20, start_spread_s=0.0), 0.5)
     truth = truth_of(scene)
     assert truth.position_m(0, 0.1) == pytest.approx(scene.callers[0].flight.position_m(np.array(0.6)), abs=1e-3)
-    # A node that starts later has the same loop, turned: it hears across the seam what the other hears in one piece.
+    # A node that starts later records the same loop, rotated: its seam falls where the other recording is continuous.
     turned = replace(scene, start_spread_s=0.4)
     shift = round(float(truth_of(turned).clocks.crystals["node02"].frame(0.0)))
     straight, later = audio(scene)["node02"], np.roll(audio(turned)["node02"], -shift, axis=0)

@@ -25,20 +25,8 @@ def test_each_preset_is_a_recording_with_an_array_file(name, tmp_path):
 
 
 def test_the_array_file_is_wrong_by_what_it_states(tmp_path):
-    noctule(
-        "simulate",
-        "--out",
-        tmp_path,
-        "--nodes",
-        64,
-        "--seconds",
-        0,
-        "--survey-error",
-        0.02,
-        3,
-        "--temperature-error",
-        4,
-    )
+    options = ("--nodes", 64, "--seconds", 0, "--survey-error", 0.02, 3, "--temperature-error", 4)
+    noctule("simulate", "--out", tmp_path, *options)
     stated, true = load_array(tmp_path / "array.toml"), load_array(tmp_path / "truth/array.toml")
     pairs = list(zip(stated.nodes, true.nodes, strict=True))
     assert np.std([a.position_m - b.position_m for a, b in pairs]) == pytest.approx(0.02, rel=0.2)

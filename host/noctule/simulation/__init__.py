@@ -1,4 +1,4 @@
-"""Recordings whose truth is known: moving, directional callers among echoes, heard by imperfect nodes."""
+"""Recordings with known truth: moving, directional callers in a room with echoes, recorded by imperfect nodes."""
 
 from noctule.simulation.flight import Laps, Straight, Waved
 from noctule.simulation.presets import PRESETS, box, cage_array, in_array, laps_in, preset, recorder_array, with_nodes

@@ -7,16 +7,18 @@ import numpy as np
 from noctule.simulation.scene import Scene
 from noctule.types import Floats
 
-WANDER_PERIODS_S = np.array([23.0, 140.0, 900.0])  # from a draught to the cooling of the night
+WANDER_PERIODS_S = np.array(
+    [23.0, 140.0, 900.0]
+)  # the rate wanders with temperature, from draughts to the night's cooling
 
 
 @dataclass(frozen=True, eq=False)
 class Crystal:
-    rate_hz: int  # as the file's header has it
+    rate_hz: int  # the nominal rate, as in the file's header
     true_rate_hz: float
     start_s: float
     frames: int
-    wander: Floats  # (3,) relative change of rate at each of the periods
+    wander: Floats  # (3,) the amplitude of the relative change of rate, for each of `WANDER_PERIODS_S`
     wander_phases: Floats  # (3,)
 
     def frame(self, scene_s: Floats | float) -> Floats:
@@ -52,7 +54,7 @@ def crystals_of(scene: Scene) -> dict[str, Crystal]:
 
 @dataclass(frozen=True)
 class TrueClock:
-    """A `Clock` that makes no error: between one node's frames and the capture's axis."""
+    """An exact `Clock`, which converts between one node's frames and the capture's time axis."""
 
     crystal: Crystal
     first_node: Crystal

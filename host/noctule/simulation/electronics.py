@@ -11,14 +11,14 @@ from noctule.types import Floats
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 
 SYNC_LEVEL = 0.33  # 3.3 V into a range of 10 V
-EDGE_WIDTH = 0.6  # frames: the time constant of the filtered edge, which is a logistic curve
+EDGE_WIDTH = 0.6  # in frames: the time constant of the filtered edge, which is a logistic curve
 EDGE_REACH = np.arange(-7, 9)  # frames around an edge, beyond which the curve is flat
 MAINS_HZ = 50
 CLICK = 0.2 * np.exp(-np.arange(16) / 3) * np.cos(1.1 * np.arange(16))
 
 
 def white_noise(random: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """Gaussian with a variance of 1, looked up from 16 random bits: several times faster than drawing it."""
+    """Gaussian noise of variance 1. A table look-up from 16 random bits is several times faster than `normal`."""
     count = shape[0] * shape[1]
     bits = np.asarray(random.bit_generator.random_raw(count // 4 + 1)).view(np.uint16)
     return _gaussian_quantiles().take(bits[:count].astype(np.intp), mode="wrap").reshape(shape)
@@ -37,7 +37,7 @@ def sync_edges_s(scene: Scene) -> Floats:
     edges_s = np.cumsum(random.uniform(MIN_INTERVAL_S, MAX_INTERVAL_S, count))
     if not scene.loops:
         return edges_s - lead_s
-    # An even number of edges, squeezed a little to fill the loop.
+    # A loop needs an even number of edges. Their times are scaled slightly so that they fill it exactly.
     period = edges_s[: 2 * (np.searchsorted(edges_s, scene.seconds) // 2 + 1)]
     repeats = int(lead_s // scene.seconds) + 1
     return np.asarray((period / period[-1] + np.arange(-repeats, repeats + 1)[:, None]).ravel() * scene.seconds)
@@ -54,7 +54,7 @@ class SyncInput:
             high &= (edges_s < faults.sync_missing_s[0]) | (edges_s > faults.sync_missing_s[1])
         self.edges = crystal.frame(edges_s)
         self.steps = np.diff(high * SYNC_LEVEL, prepend=0.0) * (-1 if faults.sync_inverted else 1)
-        self.leak = 1 / (faults.sync_coupling_s * crystal.rate_hz) if faults.sync_coupling_s else 0.0  # a frame
+        self.leak = 1 / (faults.sync_coupling_s * crystal.rate_hz) if faults.sync_coupling_s else 0.0  # per frame
         self.levels = self.steps.copy()  # just after each edge
         for index, kept in enumerate(np.exp(-self.leak * np.diff(self.edges))):
             self.levels[index + 1] += kept * self.levels[index]
@@ -75,7 +75,7 @@ class SyncInput:
 
 
 def tones(first: int, count: int, rate_hz: float, amplitudes: dict[float, float]) -> Floats:
-    """A sum of steady sines, given by frequency."""
+    """A sum of steady sines. `amplitudes` maps each frequency in Hz to its amplitude."""
     frames = np.arange(first, first + count)
     total = np.zeros(count, np.float32)
     for frequency_hz, amplitude in amplitudes.items():
@@ -86,5 +86,5 @@ def tones(first: int, count: int, rate_hz: float, amplitudes: dict[float, float]
 
 def add_clicks(microphones: Floats, expected: float, random: np.random.Generator) -> None:
     for frame in random.integers(0, microphones.shape[1], random.poisson(expected)):
-        struck = microphones[:, frame : frame + len(CLICK)]
-        struck += random.normal() * random.uniform(0.5, 1, (len(struck), 1)) * CLICK[: struck.shape[1]]
+        affected = microphones[:, frame : frame + len(CLICK)]
+        affected += random.normal() * random.uniform(0.5, 1, (len(affected), 1)) * CLICK[: affected.shape[1]]

@@ -1,4 +1,4 @@
-"""When each animal calls, how loudly and which way."""
+"""When each animal calls, how loudly, and in which direction."""
 
 import math
 from collections.abc import Iterator
@@ -20,25 +20,25 @@ DRAUGHT_PERIODS_S = np.array([1.9, 5.3])
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Emission:
+class EmittedCall:
     animal: int
     voice: Voice
-    scene_s: float  # the middle
+    scene_s: float  # the middle of the call, in the scene's time
     duration_s: float
     pitch: float  # factor on the voice's frequencies
     phase_cycles: float
     level_db: float
     aim: Floats  # (3,) unit vector
-    path_m: Floats  # (3, 3) the caller at the start, middle and end
+    path_m: Floats  # (3, 3) the caller's position at the call's start, middle and end
     wind_m_s: Floats  # (3,)
 
 
-def emissions_of(scene: Scene) -> list[Emission]:
+def emissions_of(scene: Scene) -> list[EmittedCall]:
     """All calls, in the order of their starts."""
     starts_s = [crystal.start_s for crystal in crystals_of(scene).values()]
     microphones = np.concatenate([node.world_microphones_m for node in scene.array.nodes])
     crossing_s = float(np.linalg.norm(np.ptp(microphones, axis=0))) / 300
-    emissions: list[Emission] = []
+    emissions: list[EmittedCall] = []
     for animal, caller in enumerate(scene.callers):
         margin_s = 0.04 + caller.voice.duration_s
         span_s = caller.span_s or (max(starts_s) + margin_s, min(starts_s) + scene.seconds - margin_s - crossing_s)
@@ -47,16 +47,16 @@ def emissions_of(scene: Scene) -> list[Emission]:
     return sorted(emissions, key=lambda emission: emission.scene_s - emission.duration_s / 2)
 
 
-def _calls(scene: Scene, animal: int, span_s: tuple[float, float]) -> Iterator[Emission]:
+def _calls(scene: Scene, animal: int, span_s: tuple[float, float]) -> Iterator[EmittedCall]:
     caller = scene.callers[animal]
     random = scene.random("calls", animal)
     draught_phases = scene.random("draught").uniform(0, 2 * np.pi, (3, len(DRAUGHT_PERIODS_S)))
     for time_s, voice, level_db in _rhythm(caller, span_s, scene.random("rhythm", animal)):
-        stretch, pitch, loudness = np.clip(random.normal(size=3), -2.5, 2.5).tolist()
-        duration_s = voice.duration_s * (1 + 5 * voice.variation * stretch)
+        length, pitch, loudness = np.clip(random.normal(size=3), -2.5, 2.5).tolist()
+        duration_s = voice.duration_s * (1 + 5 * voice.variation * length)
         path_m = caller.flight.position_m(time_s + duration_s * np.array([-0.5, 0, 0.5]))
         aim = _heading(caller, time_s, path_m[1]) + random.normal(0, math.radians(caller.scan_deg), 3)
-        yield Emission(
+        yield EmittedCall(
             animal=animal,
             voice=voice,
             scene_s=time_s,
@@ -82,7 +82,7 @@ def _rhythm(
             next_buzz_s += caller.buzz_every_s or math.inf
             phrase = [(caller.voice, BUZZ_DROP_DB * (0.6 - share), share * caller.interval_s) for share in APPROACH]
             phrase += [(BUZZ, BUZZ_DROP_DB, BUZZ_INTERVAL_S * random.uniform(0.98, 1.02)) for _ in range(BUZZ_CALLS)]
-            phrase += [(BUZZ, BUZZ_DROP_DB, 1.5 * caller.interval_s)]  # the catch
+            phrase += [(BUZZ, BUZZ_DROP_DB, 1.5 * caller.interval_s)]  # the pause for the catch
         for voice, drop_db, pause_s in phrase:
             if time_s > span_s[1]:
                 return

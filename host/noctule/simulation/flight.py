@@ -44,7 +44,7 @@ class Laps:
 
 @dataclass(frozen=True)
 class Waved:
-    """Carried about by hand, to and fro along each axis. With no reach, it stands still."""
+    """A source waved by hand, sinusoidally along each axis. With zero `reach_m`, it stands still."""
 
     centre_m: Point
     reach_m: Point = (0.0, 0.0, 0.0)

@@ -1,5 +1,6 @@
 """Named scenes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +11,12 @@ from noctule.cage.layout import FIVE_MICROPHONES, SEVEN_MICROPHONES, nodes_aroun
 from noctule.cage.microphone_table import NODE_NAME
 from noctule.errors import InputError
 from noctule.simulation import voices
-from noctule.simulation.flight import Laps, Waved
+from noctule.simulation.flight import Laps, Point, Waved
+from noctule.simulation.receiver import FULL_SCALE_DB
 from noctule.simulation.scene import Caller, Faults, Room, Scene
-from noctule.simulation.sound import FULL_SCALE_DB
 from noctule.types import Floats
 
-# A MEMS microphone in a board: it loses its highest frequencies, and the board shades its back.
+# A MEMS microphone in a board: it rolls off at high frequencies, and the board shields it from behind.
 RESPONSE = Response((0, 60e3, 140e3), (0, 0, -6), (0, 45, 90, 180), (0, -2, -9, -22))
 
 
@@ -30,7 +31,7 @@ def cage_array(volume: Volume, nodes: int = 4, board: Floats = FIVE_MICROPHONES)
     return Array(tuple(calibrated), Air(), volume)
 
 
-def recorder_array(volume: Volume, microphones_m: list[tuple[float, float, float]]) -> Array:
+def recorder_array(volume: Volume, microphones_m: Sequence[Point]) -> Array:
     """One recorder with scattered microphones."""
     channels = tuple(range(1, len(microphones_m) + 1))
     node = Node(NODE_NAME, np.zeros(3), np.array(microphones_m, float), channels, has_face=False)
@@ -38,7 +39,7 @@ def recorder_array(volume: Volume, microphones_m: list[tuple[float, float, float
 
 
 def laps_in(volume: Volume, speed_m_s: float = 4.0, start_deg: float = 0.0, share: float = 1.0) -> Laps:
-    """Laps about the middle, clear of the walls. `share` shrinks them."""
+    """Laps around the middle of the volume, clear of the walls. `share` scales their radii."""
     radii_m = (volume.max_m - volume.min_m) * (0.31, 0.29, 0.17) * share
     return Laps(tuple((volume.min_m + volume.max_m) / 2), tuple(radii_m), speed_m_s, start_deg)
 
@@ -51,7 +52,7 @@ def with_nodes(scene: Scene, count: int) -> Scene:
 
 
 def in_array(scene: Scene, array: Array) -> Scene:
-    """The scene's callers in another array, whose volume is taken for the room."""
+    """The scene's callers, flying laps in another array. That array's volume becomes the room."""
     if array.volume is None:
         raise InputError("--array", "it has no volume for the animals to fly in", "Add a [volume] to it")
     callers = tuple(
@@ -73,6 +74,11 @@ _FAULTS = (
     Faults("node03", whine_db=58, sync_coupling_s=0.015),
     Faults("node04", clicks_per_s=2, sync_missing_s=(1.6, 2.3)),
 )
+_ROOM_MICROPHONES_M = [(0.4, 0.4, 0.5), (3, 0.3, 2.3), (5.6, 0.4, 0.9), (5.6, 4.1, 2.2), (3, 4.2, 0.4), (0.4, 4.1, 1.9)]
+_FOREST_MICROPHONES_M = [
+    *((5, 5, 1.5), (40, 3, 9), (75, 6, 2), (77, 42, 12)),
+    *((74, 75, 1.5), (38, 77, 8), (4, 73, 3), (3, 38, 14)),
+]
 
 PRESETS: dict[str, Scene] = {
     "cage": _BASE,
@@ -107,13 +113,7 @@ PRESETS: dict[str, Scene] = {
         noise_db=36.0,
     ),
     "room": Scene(
-        replace(
-            recorder_array(
-                _ROOM,
-                [(0.4, 0.4, 0.5), (3, 0.3, 2.3), (5.6, 0.4, 0.9), (5.6, 4.1, 2.2), (3, 4.2, 0.4), (0.4, 4.1, 1.9)],
-            ),
-            band_hz=(1e3, 12e3),
-        ),
+        replace(recorder_array(_ROOM, _ROOM_MICROPHONES_M), band_hz=(1e3, 12e3)),
         (Caller(Waved((3, 2.2, 1.3), (1.5, 1.1, 0.3), (23, 17, 11)), voices.CHIRP, 95, 0.4, scan_deg=20),),
         Room(_ROOM, 0.7, 0.6, 0.6, order=2, reverberation_s=0.4),
         seconds=8.0,
@@ -121,22 +121,7 @@ PRESETS: dict[str, Scene] = {
         noise_db=35.0,
     ),
     "forest": Scene(
-        replace(
-            recorder_array(
-                _FOREST,
-                [
-                    (5, 5, 1.5),
-                    (40, 3, 9),
-                    (75, 6, 2),
-                    (77, 42, 12),
-                    (74, 75, 1.5),
-                    (38, 77, 8),
-                    (4, 73, 3),
-                    (3, 38, 14),
-                ],
-            ),
-            band_hz=(2e3, 8e3),
-        ),
+        replace(recorder_array(_FOREST, _FOREST_MICROPHONES_M), band_hz=(2e3, 8e3)),
         (
             Caller(Waved((28, 47, 9)), voices.BIRDSONG, 110, 1.3, scan_deg=30),
             Caller(Waved((58, 22, 5)), voices.BIRDSONG, 108, 1.9, scan_deg=30),

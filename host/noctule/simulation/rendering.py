@@ -1,4 +1,4 @@
-"""A scene as blocks, in bounded memory."""
+"""Renders a scene as blocks of samples, in bounded memory."""
 
 import heapq
 from collections.abc import Iterator
@@ -10,20 +10,20 @@ from noctule.cage.array import Node
 from noctule.recording.blocks import Block
 from noctule.simulation.crystals import Crystal, crystals_of
 from noctule.simulation.electronics import MAINS_HZ, SyncInput, add_clicks, tones, white_noise
-from noctule.simulation.emissions import Emission, emissions_of
+from noctule.simulation.emissions import EmittedCall, emissions_of
+from noctule.simulation.receiver import Receiver, Waveform
 from noctule.simulation.scene import Scene
-from noctule.simulation.sound import Ears, Sound
 
 CHUNK_FRAMES = 1 << 14  # small enough to stay in the processor's cache
 CLIPPING_GAIN = 100.0
-DEAD_NOISE = 0.7 / 32768  # the converter's own
+DEAD_NOISE = 0.7 / 32768  # a dead channel has only the converter's own noise
 
 
 def blocks(scene: Scene, block_frames: int = CHUNK_FRAMES) -> Iterator[Block]:
-    """All nodes' blocks, each of at most `block_frames`, in the order in which they would be complete."""
+    """The blocks of all nodes, each of at most `block_frames`, in the order in which live nodes would finish them."""
     crystals, emissions = crystals_of(scene), emissions_of(scene)
     streams = [
-        _cut(node_blocks(scene, node, crystals[node.name], emissions), block_frames) for node in scene.array.nodes
+        _split(node_blocks(scene, node, crystals[node.name], emissions), block_frames) for node in scene.array.nodes
     ]
     return iter(heapq.merge(*streams, key=lambda block: crystals[block.node].start_s + block.end / block.rate_hz))
 
@@ -32,30 +32,32 @@ def channel_count(node: Node) -> int:
     return max(*node.channels, node.sync_channel or 0)
 
 
-def node_blocks(scene: Scene, node: Node, crystal: Crystal, emissions: list[Emission]) -> Iterator[Block]:
-    ears, faults, random = Ears(scene, node, crystal), scene.faults_of(node), scene.random("noise", node.name)
+def node_blocks(scene: Scene, node: Node, crystal: Crystal, emissions: list[EmittedCall]) -> Iterator[Block]:
+    receiver, faults, random = Receiver(scene, node, crystal), scene.faults_of(node), scene.random("noise", node.name)
     sync = SyncInput(scene, crystal, faults)
-    steady = {faults.whine_hz: ears.amplitude_of(faults.whine_db)} if faults.whine_db is not None else {}
+    steady = {faults.whine_hz: receiver.amplitude_of(faults.whine_db)} if faults.whine_db is not None else {}
     if faults.hum_db is not None:
-        steady |= {float(MAINS_HZ * number): ears.amplitude_of(faults.hum_db) / number for number in (1, 3, 5)}
+        steady |= {float(MAINS_HZ * number): receiver.amplitude_of(faults.hum_db) / number for number in (1, 3, 5)}
     if scene.loops:
         emissions = _with_neighbouring_loops(scene, emissions)
     starts = crystal.frame(np.array([emission.scene_s - emission.duration_s / 2 for emission in emissions]))
-    sounding: list[Sound] = []
-    heard = 0
+    active: list[Waveform] = []
+    next_call = 0
     for first in range(0, crystal.frames, CHUNK_FRAMES):
         count = min(CHUNK_FRAMES, crystal.frames - first)
-        while heard < len(emissions) and starts[heard] < first + count:
-            sounding += ears.hear(emissions[heard])
-            heard += 1
-        signals = white_noise(random, (ears.count + 1, count))  # the last is the sync channel
-        signals *= ears.noise_amplitude / 2**0.5
+        while next_call < len(emissions) and starts[next_call] < first + count:
+            active += receiver.receive(emissions[next_call])
+            next_call += 1
+        signals = white_noise(random, (receiver.count + 1, count))  # the last is the sync channel
+        signals *= receiver.noise_amplitude / 2**0.5
         microphones = signals[:-1]
-        for sound in sounding:
-            low, high = max(sound.first, first), min(sound.end, first + count)
+        for waveform in active:
+            low, high = max(waveform.first, first), min(waveform.end, first + count)
             if low < high:
-                microphones[:, low - first : high - first] += sound.samples[:, low - sound.first : high - sound.first]
-        sounding = [sound for sound in sounding if sound.end > first + count]
+                microphones[:, low - first : high - first] += waveform.samples[
+                    :, low - waveform.first : high - waveform.first
+                ]
+        active = [waveform for waveform in active if waveform.end > first + count]
         if steady:
             microphones += tones(first, count, crystal.true_rate_hz, steady)
         if faults.clicks_per_s:
@@ -75,7 +77,7 @@ def node_blocks(scene: Scene, node: Node, crystal: Crystal, emissions: list[Emis
         yield Block(node.name, 0, first, samples, float(crystal.rate_hz))
 
 
-def _with_neighbouring_loops(scene: Scene, emissions: list[Emission]) -> list[Emission]:
+def _with_neighbouring_loops(scene: Scene, emissions: list[EmittedCall]) -> list[EmittedCall]:
     reach_s = scene.start_spread_s + 0.3  # echoes have died by then
     repeats = int(reach_s // scene.seconds) + 1
     return [
@@ -86,7 +88,7 @@ def _with_neighbouring_loops(scene: Scene, emissions: list[Emission]) -> list[Em
     ]
 
 
-def _cut(stream: Iterator[Block], frames: int) -> Iterator[Block]:
+def _split(stream: Iterator[Block], frames: int) -> Iterator[Block]:
     for block in stream:
         for start in range(0, len(block.samples), frames):
             yield replace(block, first=block.first + start, samples=block.samples[start : start + frames])

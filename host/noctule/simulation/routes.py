@@ -1,4 +1,4 @@
-"""The ways by which sound reaches a node's microphones: straight, off surfaces, and off small things."""
+"""The propagation paths to a node's microphones: direct, reflected by surfaces, and scattered by small objects."""
 
 import itertools
 import math
@@ -14,35 +14,35 @@ from noctule.types import Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class Routes:
-    """Sound flies straight to a route's target: a microphone, its mirror image, or a thing that scatters it."""
+    """On each of R routes, sound travels straight to a target: a microphone, its mirror image, or a scatterer."""
 
     microphone: Integers  # (R,) index into the node's microphones
     target_m: Floats  # (R, 3)
     onward_m: Floats  # (R,) from a scatterer to the microphone
     gain: Floats  # (R,)
-    face: Floats  # (R, 3) the board's, mirrored as the target is; zero for a scatterer
-    onward_cosine: Floats  # (R,) of a scatterer's angle off the board's face
+    face: Floats  # (R, 3) the board's normal, mirrored like the target; zero for a scatterer
+    onward_cosine: Floats  # (R,) cosine of a scatterer's angle from the board's normal; zero for other routes
 
 
 def routes_to(scene: Scene, node: Node) -> Routes:
-    """The straight routes come first."""
+    """The direct routes come first, in the order of the microphones."""
     microphones, face = node.world_microphones_m, node.rotation[:, 0]
     index, zeros = np.arange(len(microphones)), np.zeros(len(microphones))
     parts = [
         (index, microphones * flip + shift, zeros, zeros + gain, np.tile(face * flip, (len(index), 1)), zeros)
-        for flip, shift, gain in _mirrors(scene.room)
+        for flip, shift, gain in _image_sources(scene.room)
     ]
     if room := scene.room:
-        for thing in _clutter(room, scene.random("clutter")):
-            onward_m = np.linalg.norm(thing - microphones, axis=1)
+        for scatterer in _clutter(room, scene.random("clutter")):
+            onward_m = np.linalg.norm(scatterer - microphones, axis=1)
             gain = room.clutter_size_m / np.maximum(onward_m, 4 * room.clutter_size_m)
-            cosine = (thing - microphones) @ face / onward_m
-            parts.append((index, np.tile(thing, (len(index), 1)), onward_m, gain, 0 * microphones, cosine))
+            cosine = (scatterer - microphones) @ face / onward_m
+            parts.append((index, np.tile(scatterer, (len(index), 1)), onward_m, gain, 0 * microphones, cosine))
     return Routes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def _mirrors(room: Room | None) -> Iterator[tuple[Floats, Floats, float]]:
-    """Each image of a point is `point * flip + shift`, and has a gain."""
+def _image_sources(room: Room | None) -> Iterator[tuple[Floats, Floats, float]]:
+    """Yields (flip, shift, gain) for each mirror image. The image of a point is `point * flip + shift`."""
     if room is None:
         yield np.ones(3), np.zeros(3), 1.0
         return
@@ -58,7 +58,7 @@ def _mirrors(room: Room | None) -> Iterator[tuple[Floats, Floats, float]]:
 
 
 def _clutter(room: Room, random: np.random.Generator) -> Floats:
-    """(N, 3) things that stand low or hang high, out of the animals' way."""
+    """(N, 3) positions of scatterers, near the floor or the ceiling so that they are out of the animals' way."""
     shares = random.uniform(0.1, 0.9, (room.clutter, 3))
     shares[:, 2] = np.where(np.arange(room.clutter) % 3 == 2, 0.94, 0.15 * shares[:, 2])
     return np.asarray(room.box.min_m + shares * (room.box.max_m - room.box.min_m))

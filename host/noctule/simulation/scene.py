@@ -19,23 +19,23 @@ class Caller:
     level_db: float = 112.0  # rms dB SPL at 10 cm on the beam's axis, where the envelope peaks
     interval_s: float = 0.075
     buzz_every_s: float | None = None
-    aim_at_m: Point | None = None  # None looks ahead, or along +x when still
-    scan_deg: float = 8.0  # how far the aim strays from call to call
-    span_s: tuple[float, float] | None = None  # None calls while all nodes record
+    aim_at_m: Point | None = None  # None aims along the flight, or along +x if the caller is still
+    scan_deg: float = 8.0  # standard deviation of the aim from call to call
+    span_s: tuple[float, float] | None = None  # when it calls; None is the span in which all nodes record
 
 
 @dataclass(frozen=True)
 class Room:
-    """What throws sound back. Surfaces are given by the share of the amplitude that they reflect."""
+    """The sources of echoes. Each surface is given by its amplitude reflection coefficient."""
 
     box: Volume
     walls: float = 0.25
     floor: float = 0.45  # still water is nearly 1
     ceiling: float = 0.2
-    order: int = 1  # the most surfaces that one echo meets
-    clutter: int = 3  # small things, such as tripods and feeders
-    clutter_size_m: float = 0.05  # at this distance from one, its echo is as loud as the sound that hit it
-    reverberation_s: float = 0.0  # the diffuse tail's time to fall by 60 dB, were the air to absorb nothing
+    order: int = 1  # the most reflections in one echo
+    clutter: int = 3  # the number of small scatterers, such as tripods and feeders
+    clutter_size_m: float = 0.05  # at this distance from a scatterer, its echo is as loud as the incident sound
+    reverberation_s: float = 0.0  # the time in which the diffuse tail falls by 60 dB, not counting air absorption
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Faults:
     whine_hz: float = 41e3
     clicks_per_s: float = 0.0  # electrical: on all microphones at once
     sync_inverted: bool = False
-    sync_coupling_s: float | None = None  # time constant of a capacitor in its way
+    sync_coupling_s: float | None = None  # the time constant of AC coupling on the sync input
     sync_jitter_s: float = 0.0
-    sync_missing_s: tuple[float, float] | None = None  # from, until
+    sync_missing_s: tuple[float, float] | None = None  # the start and end of a span without the signal
 
 
 @dataclass(frozen=True)
 class Scene:
-    array: Array  # as it truly is
+    array: Array  # the true array; `stated_array` gives the one that the user would write down
     callers: tuple[Caller, ...]
     room: Room | None = None  # None is a free field
     seconds: float = 4.0
@@ -74,7 +74,7 @@ class Scene:
     faults: tuple[Faults, ...] = ()
     survey_error_m: float = 0.0  # the array file is wrong by these standard deviations, and states them
     survey_error_deg: float = 0.0
-    temperature_error_c: float = 0.0  # the array file is too warm by just this, and states it as its error
+    temperature_error_c: float = 0.0  # the array file's temperature is too high by this, and states it as its error
 
     def random(self, *purpose: str | int) -> np.random.Generator:
         """A generator for one purpose, so that changing one part of a scene leaves the others as they were."""
@@ -107,7 +107,7 @@ class Scene:
 
 
 def looped(scene: Scene, seconds: float) -> Scene:
-    """The scene as files that can be played over and over: the laps close, and sound, sync and clocks repeat."""
+    """The scene as a seamless loop: the laps close, and the sound, sync signal and clocks repeat."""
     callers = tuple(
         replace(caller, flight=caller.flight.closing_after(seconds)) if isinstance(caller.flight, Laps) else caller
         for caller in scene.callers

@@ -1,4 +1,4 @@
-"""Results measured against the truth. A figure that no row bears on is NaN."""
+"""Scores results against the truth. A figure is NaN if there are no rows to compute it from."""
 
 import math
 from collections import Counter
@@ -14,16 +14,16 @@ HEARD_DB = 6.0
 BEARING_HEARD_DB = 10.0
 CHI_SQUARED_95 = 7.815  # in three dimensions
 CHI_SQUARED_MEDIAN = 2.366
-SLACK_S = 0.001  # a row is about a call if their times differ by less than this and half the call's duration
+SLACK_S = 0.001  # a row matches a call if their times differ by less than this plus half the call's duration
 
 
 @dataclass(frozen=True)
 class Score:
     heard: int  # calls that two nodes, or four scattered microphones, heard 6 dB above the noise
-    placed: int  # rows that are a call, heard or not
+    placed: int  # rows that match a true call, whether or not it counts as heard
     recall: float  # the share of the heard calls that were placed
-    false: int  # rows that are no call, a call's second row, or too far off
-    median_mm: float  # from where the caller was at the row's own time
+    false: int  # rows that match no call: spurious, duplicate, or too far off
+    median_mm: float  # distance from where the caller was at the row's own time
     p95_mm: float
     inside_95_ellipsoid: float
     ellipsoid_fit: float  # typical error over stated error; ideally 1
@@ -42,7 +42,7 @@ class BearingScore:
 
 
 def matches(calls: Sequence[Call], truth: Truth, within_m: float = 0.1) -> dict[int, Call]:
-    """The row, if any, for each index into `truth.calls`; the nearest in time where there are several."""
+    """Maps each index into `truth.calls` to its matching row, if any. Of several rows, the nearest in time wins."""
     times_s = np.array([true.time_s for true in truth.calls])
     reach_s = SLACK_S + max((true.duration_s for true in truth.calls), default=0.0) / 2
     candidates = []
@@ -118,7 +118,7 @@ def score_bearings(bearings: Sequence[Bearing], truth: Truth, within_deg: float 
 
 
 def _one_to_one(candidates: Sequence[tuple[float, int, int]]) -> dict[int, int]:
-    """From (cost, value, key), the cheapest first, with no value or key twice."""
+    """Greedy assignment from (cost, value, key) candidates: the cheapest first, using no value or key twice."""
     chosen: dict[int, int] = {}
     taken = set()
     for _, value, key in sorted(candidates):

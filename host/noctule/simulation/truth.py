@@ -6,17 +6,17 @@ import numpy as np
 
 from noctule.cage.array import Array
 from noctule.simulation.crystals import TrueClocks, crystals_of
-from noctule.simulation.emissions import Emission, emissions_of
+from noctule.simulation.emissions import EmittedCall, emissions_of
 from noctule.simulation.flight import velocity_m_s
+from noctule.simulation.receiver import Receiver
 from noctule.simulation.scene import Scene
-from noctule.simulation.sound import Ears
 from noctule.simulation.voices import SHARES
 from noctule.types import Floats
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class TrueCall:
-    """A column of the last two is a node, or for a recorder with scattered microphones, a microphone."""
+    """In the last two fields, K counts the nodes, or the microphones if they are scattered around one recorder."""
 
     animal: int
     time_s: float  # the middle of the emission
@@ -27,8 +27,8 @@ class TrueCall:
     start_frequency_hz: float  # of the fundamental
     end_frequency_hz: float
     source_level_db: float
-    arrival_s: Floats  # (K,) of the call's middle, in each one's own file
-    snr_db: Floats  # (K,) the straight sound at its loudest, over the whole band's noise; -inf outside the file
+    arrival_s: Floats  # (K,) when the call's middle arrives, in the time of that node's own file
+    snr_db: Floats  # (K,) peak level of the direct sound over the whole band's noise; -inf outside the file
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,9 @@ class Truth:
 def truth_of(scene: Scene) -> Truth:
     clocks = TrueClocks(crystals_of(scene))
     emissions = sorted(emissions_of(scene), key=lambda emission: emission.scene_s)
-    ears = [Ears(scene, node, clocks.crystals[node.name]) for node in scene.array.nodes]
-    heard = [_heard(one, emissions) for one in ears]
-    arrival_s, snr_db = (np.concatenate(column, axis=1) for column in zip(*heard, strict=True))
+    receivers = [Receiver(scene, node, clocks.crystals[node.name]) for node in scene.array.nodes]
+    arrivals = [_direct_arrivals(receiver, emissions) for receiver in receivers]
+    arrival_s, snr_db = (np.concatenate(column, axis=1) for column in zip(*arrivals, strict=True))
     calls = []
     for index, emission in enumerate(emissions):
         start_hz, end_hz = emission.pitch * emission.voice.frequency_hz[np.searchsorted(SHARES, [0, 1])]
@@ -74,16 +74,16 @@ def truth_of(scene: Scene) -> Truth:
     return Truth(scene, calls, clocks)
 
 
-def _heard(ears: Ears, emissions: list[Emission]) -> tuple[Floats, Floats]:
+def _direct_arrivals(receiver: Receiver, emissions: list[EmittedCall]) -> tuple[Floats, Floats]:
     """Arrival times and signal-to-noise ratios, each (calls, K)."""
-    frames, snr_db = np.empty((2, len(emissions), ears.count))
+    frames, snr_db = np.empty((2, len(emissions), receiver.count))
     for index, emission in enumerate(emissions):
-        arrivals = ears.arrivals(emission)
-        frames[index] = arrivals.frames[: ears.count, 1]
-        each_db = [ears.snr_db(emission, arrivals, harmonic)[: ears.count] for harmonic, _ in emission.voice.harmonics]
-        snr_db[index] = np.max(each_db, axis=0)
-    snr_db[(frames < 0) | (frames >= ears.crystal.frames)] = -np.inf
-    snr_db[:, np.isin(ears.node.channels, ears.scene.faults_of(ears.node).dead)] = -np.inf
-    if ears.node.has_face:
+        propagation = receiver.propagation(emission)
+        frames[index] = propagation.frames[: receiver.count, 1]
+        each_db = [receiver.snr_db(emission, propagation, harmonic) for harmonic, _ in emission.voice.harmonics]
+        snr_db[index] = np.max(each_db, axis=0)[: receiver.count]
+    snr_db[(frames < 0) | (frames >= receiver.crystal.frames)] = -np.inf
+    snr_db[:, np.isin(receiver.node.channels, receiver.scene.faults_of(receiver.node).dead)] = -np.inf
+    if receiver.node.has_face:
         frames, snr_db = frames.mean(axis=1, keepdims=True), np.median(snr_db, axis=1, keepdims=True)
-    return frames / ears.crystal.rate_hz, snr_db
+    return frames / receiver.crystal.rate_hz, snr_db

@@ -1,4 +1,4 @@
-"""What a caller sounds like: the course of its frequency, its harmonics and its beam."""
+"""Call types: each one's frequency contour, harmonics and beam."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,9 @@ import numpy as np
 
 from noctule.types import Floats
 
-SHARES = np.linspace(-0.5, 1.5, 8193)  # of a call's duration; past both ends, so that the phase has no corner there
-REAR_GAIN = 0.03  # a head does not shade more than about 30 dB
+# Times within a call, as fractions of its duration. They run past both ends, so that the phase is smooth there.
+SHARES = np.linspace(-0.5, 1.5, 8193)
+REAR_GAIN = 0.03  # the head attenuates sound to the rear by no more than about 30 dB
 
 
 @dataclass(frozen=True)
@@ -19,23 +20,23 @@ class Voice:
     contour_hz: tuple[float, ...]  # of the fundamental; joined by exponential sweeps, with rounded corners
     shares: tuple[float, ...] | None = None
     harmonics_db: tuple[float, ...] = (0.0,)  # the fundamental first
-    rise: float = 0.25  # share of the duration
+    rise: float = 0.25  # this and `fall` are fractions of the duration
     fall: float = 0.3
-    beam_deg: float = 35.0  # off the axis, where the amplitude has halved at `beam_hz`
+    beam_deg: float = 35.0  # the angle from the axis at which the amplitude is halved, at `beam_hz`
     beam_hz: float = 50e3
     variation: float = 0.02  # relative scatter of the frequency from call to call; the duration's is five times that
 
     @cached_property
     def frequency_hz(self) -> Floats:
-        """At `SHARES`."""
+        """The fundamental's frequency at `SHARES`."""
         shares = self.shares or np.linspace(0, 1, len(self.contour_hz))
         logarithm = np.log(self.contour_hz)
         first, last = (np.diff(logarithm) / np.diff(shares))[[0, -1]]
-        course = np.interp(SHARES, shares, logarithm)
-        course += first * np.maximum(np.minimum(SHARES, 0), -0.1) + last * np.minimum(np.maximum(SHARES - 1, 0), 0.1)
+        contour = np.interp(SHARES, shares, logarithm)
+        contour += first * np.maximum(np.minimum(SHARES, 0), -0.1) + last * np.minimum(np.maximum(SHARES - 1, 0), 0.1)
         half = max(1, round(np.diff(shares).min() * len(SHARES) / 8))
         window = np.hanning(2 * half + 1)
-        return np.asarray(np.exp(np.convolve(np.pad(course, half, "edge"), window / window.sum(), "valid")))
+        return np.asarray(np.exp(np.convolve(np.pad(contour, half, "edge"), window / window.sum(), "valid")))
 
     @cached_property
     def cycles_per_s(self) -> Floats:
@@ -44,13 +45,13 @@ class Voice:
 
     @cached_property
     def envelope(self) -> Floats:
-        """At `SHARES`; the peak is 1."""
+        """The amplitude at `SHARES`, with a peak of 1."""
         ramps = np.clip([SHARES / self.rise, (1 - SHARES) / self.fall], 0, 1)
         return np.asarray((np.sin(np.pi / 2 * ramps) ** 2).prod(axis=0))
 
     @cached_property
     def harmonics(self) -> tuple[tuple[int, float], ...]:
-        """Each one's number and amplitude; their powers add up to 1."""
+        """Each harmonic's number and amplitude. Their powers add up to 1."""
         amplitudes = 10 ** (np.array(self.harmonics_db) / 20)
         return tuple(enumerate((amplitudes / np.linalg.norm(amplitudes)).tolist(), start=1))
 

@@ -1,4 +1,4 @@
-"""A scene as a folder: the recording, the array file, and the truth."""
+"""Writes a scene into a folder: the recording, the array file, and the truth."""
 
 import shutil
 import tempfile
@@ -42,7 +42,7 @@ class Simulation:
 
     @cached_property
     def array(self) -> Array:
-        """As the array file states it. The true one is `scene.array`."""
+        """The array as its file states it. The true one is `scene.array`."""
         return self.scene.stated_array()
 
     @cached_property
@@ -66,8 +66,8 @@ def simulate(
     )
     simulation = Simulation(scene, Path(out))
     simulation.folder.mkdir(parents=True, exist_ok=True)
-    _check_room(simulation)
-    # Files appear only when all are whole, so that no run leaves what looks like a shorter recording.
+    _check_folder(simulation)
+    # The files are moved in only when all are complete, so an interrupted run leaves no truncated recording.
     with tempfile.TemporaryDirectory(dir=simulation.folder, prefix=".draft") as name:
         draft = Path(name)
         _write_audio(scene, draft, progress)
@@ -79,7 +79,7 @@ def simulate(
     return simulation
 
 
-def _check_room(simulation: Simulation) -> None:
+def _check_folder(simulation: Simulation) -> None:
     scene, folder = simulation.scene, simulation.folder
     if any(folder.iterdir()):
         raise InputError(folder, "it is not empty, and a recording is never overwritten", "Choose a new folder")
@@ -125,9 +125,8 @@ def _write_truth(truth: Truth, folder: Path) -> None:
     _write_flight(truth, folder / "flight.tsv")
     filmed_s = np.arange(CAMERA_START_S, min(truth.scene.seconds, LONGEST_FILM_S), 1 / CAMERA_RATE_HZ)
     lit = np.searchsorted(sync_edges_s(truth.scene), filmed_s) % 2
-    _write_numbers(
-        folder / "led.csv", "time_s,brightness", np.column_stack([filmed_s - CAMERA_START_S, 30 + 200 * lit])
-    )
+    trace = np.column_stack([filmed_s - CAMERA_START_S, 30 + 200 * lit])
+    _write_numbers(folder / "led.csv", "time_s,brightness", trace)
 
 
 def _write_flight(truth: Truth, path: Path) -> None:

@@ -58,7 +58,7 @@ def wall_of_nodes():
         (cage_array(CAGE, 2), None),
     ],
 )
-def test_ambiguous_layouts_are_told_from_sound_ones(array, cause):
+def test_ambiguous_layouts_are_told_from_good_ones(array, cause):
     share = ambiguous_share(array, CAGE)
     assert (share > 0.5 and cause in cause_and_remedy(array)) if cause else share < 0.02
 

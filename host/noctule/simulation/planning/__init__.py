@@ -1,1 +1,1 @@
-"""Before the tripods go up: a first array file, and what that array will achieve."""
+"""Planning an array before it is set up: a first array file, and the accuracy that it will achieve."""

@@ -1,53 +1,55 @@
-"""Where a layout lets two positions explain the same arrivals."""
+"""Finds layouts in which two distant positions give the same time differences of arrival."""
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of
-from noctule.types import Booleans, Floats
+from noctule.types import Floats
 
 POINTS = 200
-STARTS = 10  # from which a second position is sought for each point
-ROUNDS = 25
-INSIDE_SD_M = 0.0002  # of a path against those to the other microphones of its cluster
-BETWEEN_SD_M = 0.005  # of a path against those to other clusters, after a good survey
-FITS = 9.0  # chi-squared
-APART = 0.05  # of the volume's diagonal; a second position nearer than this is only a wide error
-FLAT = 0.02  # microphones thinner than this share of their length lie in a plane, or on a line
+STARTS = 10  # the search for each point's twin begins at this many random positions
+INSIDE_SD_M = 0.0002  # error of a path length, relative to the other microphones of its cluster
+BETWEEN_SD_M = 0.005  # error of a path length, relative to other clusters, after a good survey
+FITS = 9.0  # a position explains the arrivals if its chi-squared is below this
+APART = 0.05  # of the volume's diagonal; a second position nearer than this counts as a large error, not as a twin
+START_SD = 0.15  # of the diagonal; this prior stops the search from sliding back to the point along a shallow valley
+FLAT = 0.02  # a layout whose thickness or width is below this share of its length is a plane or a line
 
 
 def ambiguous_share(array: Array, volume: Volume) -> float:
-    """The share of the volume that has a twin in it: another place, well apart, with the same delays."""
-    random = np.random.default_rng(0)
-    points_m = random.uniform(volume.min_m, volume.max_m, (POINTS, 1, 3))
-    twins_m = random.uniform(volume.min_m, volume.max_m, (POINTS, STARTS, 3))
+    """The share of the volume that has a twin: another position in the volume, well apart, with the same delays."""
+    random, bounds_m = np.random.default_rng(0), (volume.min_m, volume.max_m)
+    points_m, starts_m = random.uniform(*bounds_m, (POINTS, 3)), random.uniform(*bounds_m, (POINTS, STARTS, 3))
     clusters = clusters_of(array)
     microphones_m = np.vstack([cluster.centre_m + cluster.offsets_m for cluster in clusters])
     owners = np.repeat(np.arange(len(clusters)), [len(cluster.members) for cluster in clusters])
-    # The paths' covariance is each microphone's own error, its cluster's, and the unknown time of emission.
     covariance = INSIDE_SD_M**2 * np.eye(len(owners)) + BETWEEN_SD_M**2 * (owners == owners[:, None])
-    weights = np.linalg.inv(covariance)
-    weights -= np.outer(weights.sum(axis=0), weights.sum(axis=0)) / weights.sum()
-    paths_m = np.linalg.norm(points_m[..., None, :] - microphones_m, axis=-1)
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+    common = whitener.sum(axis=1)  # the unknown time of emission adds the same to every path, so project that out
+    whitener -= np.outer(common, common @ whitener) / (common @ common)
     diagonal_m = np.linalg.norm(volume.max_m - volume.min_m)
-    for _ in range(ROUNDS):
-        away = twins_m[..., None, :] - microphones_m
-        ranges_m = np.linalg.norm(away, axis=-1) + 1e-9
-        slopes, misfit_m = (away / ranges_m[..., None]).swapaxes(-1, -2), paths_m - ranges_m
-        weighted = (slopes.reshape(-1, len(owners)) @ weights).reshape(slopes.shape)
-        normal = weighted @ slopes.swapaxes(-1, -2) + np.eye(3) * FITS / (APART * diagonal_m) ** 2
-        step_m = np.linalg.solve(normal, weighted @ misfit_m[..., None])[..., 0]
-        step_m /= np.maximum(1, np.linalg.norm(step_m, axis=-1, keepdims=True) / (diagonal_m / 4))
-        twins_m = (twins_m + step_m).clip(volume.min_m, volume.max_m)
-        if np.abs(step_m).max() < INSIDE_SD_M:
-            break
-    misfit_m = paths_m - np.linalg.norm(twins_m[..., None, :] - microphones_m, axis=-1)
-    fits: Booleans = ((misfit_m @ weights) * misfit_m).sum(axis=-1) < FITS
-    return float((fits & (np.linalg.norm(twins_m - points_m, axis=-1) > APART * diagonal_m)).any(axis=1).mean())
+
+    def residuals(twin_m: Floats, paths_m: Floats, start_m: Floats) -> Floats:
+        misfit_m = np.linalg.norm(twin_m - microphones_m, axis=1) - paths_m
+        return np.append(whitener @ misfit_m, (twin_m - start_m) / (START_SD * diagonal_m))
+
+    def jacobian(twin_m: Floats, *_: Floats) -> Floats:
+        away_m = twin_m - microphones_m
+        directions = away_m / (np.linalg.norm(away_m, axis=1, keepdims=True) + 1e-9)
+        return np.vstack([whitener @ directions, np.eye(3) / (START_SD * diagonal_m)])
+
+    def finds_twin(point_m: Floats, start_m: Floats) -> bool:
+        paths_m = np.linalg.norm(point_m - microphones_m, axis=1)
+        fit = least_squares(residuals, start_m, jacobian, bounds_m, ftol=1e-3, xtol=1e-4, args=(paths_m, start_m))
+        return bool(np.sum(fit.fun[:-3] ** 2) < FITS and np.linalg.norm(fit.x - point_m) > APART * diagonal_m)
+
+    pairs = zip(points_m, starts_m, strict=True)
+    return sum(any(finds_twin(point_m, start_m) for start_m in own) for point_m, own in pairs) / POINTS
 
 
 def cause_and_remedy(array: Array) -> str:
-    """Of a layout that was found ambiguous."""
+    """What to tell the user about a layout that was found ambiguous."""
     microphones_m: Floats = np.vstack([node.world_microphones_m for node in array.nodes])
     if len(clusters_of(array)) == 1:
         return "One node gives only a direction: add a second."

@@ -13,20 +13,20 @@ from noctule.simulation.planning.audibility import Conditions, expected_error_m
 from noctule.types import Floats, Progress, no_progress
 
 CELLS = 900
-HEADINGS = 8  # level flight, turned a little further in each layer of cells
+HEADINGS = 8  # directions of level flight; each layer of cells offsets them a little, to sample more directions
 MOST_AMBIGUOUS = 0.02  # of the volume
 LEAST_HEARD = 0.8
-SURVEYED_M, SURVEYED_DEG = 0.002, 0.05  # for each axis, as a survey from a short flight gives them
+SURVEYED_M, SURVEYED_DEG = 0.002, 0.05  # the error on each axis that a survey from a short flight leaves
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The maps are (x, y, z, heading), and NaN where a call is not placed."""
+    """The error maps have the axes (x, y, z, heading), and are NaN where a call cannot be placed."""
 
     array: Array
     edges_m: tuple[Floats, ...]  # of the cells, along each axis
-    error_m: Floats  # median, with the errors of survey and air that the array states
-    surveyed_error_m: Floats | None  # with the poses of a good survey, where that would be better
+    error_m: Floats  # the median error, given the errors of poses and air that the array states
+    surveyed_error_m: Floats | None  # the same after a good survey; None if the poses are that good already
     ambiguous_share: float
     warnings: tuple[str, ...]
 
@@ -42,7 +42,7 @@ def plan(
     *,
     progress: Progress = no_progress,
 ) -> Plan:
-    """What the array will achieve for such calls. The maps are drawn to `out`, a PNG, SVG or PDF file."""
+    """Predict the array's accuracy under those conditions. The maps are drawn to `out`, a PNG, SVG or PDF file."""
     found = array_for(None, array)
     if found.volume is None:
         raise InputError("--volume", "the array does not say where animals can be", "Give it, or add a [volume]")
@@ -52,9 +52,8 @@ def plan(
     centres_m = np.stack(np.meshgrid(*((edges[1:] + edges[:-1]) / 2 for edges in edges_m), indexing="ij"), axis=-1)
     layers = centres_m.shape[2]
     turns = 2 * np.pi * (np.arange(HEADINGS) + np.arange(layers)[:, None] / layers) / HEADINGS
-    points_m, aims = np.broadcast_arrays(
-        centres_m[..., None, :], np.stack([np.cos(turns), np.sin(turns), 0 * turns], -1)
-    )
+    directions = np.stack([np.cos(turns), np.sin(turns), 0 * turns], -1)
+    points_m, aims = np.broadcast_arrays(centres_m[..., None, :], directions)
     arrays, maps = [found, *_surveyed(found)], np.empty((2, *points_m.shape[:-1]))
     for number, one in enumerate(arrays):
         for heading in range(HEADINGS):
@@ -67,9 +66,8 @@ def plan(
         fault = f"The layout is ambiguous: in {ambiguous:.0%} of the volume, a second position fits a call as well."
         warnings.append(f"{fault} {cause_and_remedy(found)}")
     if heard < LEAST_HEARD:
-        warnings.append(
-            f"Only {heard:.0%} of the calls reach enough microphones. Add more, or turn them to the volume."
-        )
+        remedy = "Add more, or turn them to the volume."
+        warnings.append(f"Only {heard:.0%} of the calls reach enough microphones. {remedy}")
     result = Plan(found, edges_m, maps[0], maps[1] if len(arrays) > 1 else None, ambiguous, tuple(warnings))
     if out is not None:
         from noctule.simulation.planning.maps import draw_maps
@@ -85,7 +83,7 @@ def _cells(volume: Volume) -> tuple[Floats, ...]:
 
 
 def _surveyed(array: Array) -> list[Array]:
-    """The array after a survey, unless it is as good already."""
+    """A list of the array as a good survey would leave it. The list is empty if its poses are about that good."""
     if not any(node.position_sd_m > 2 * SURVEYED_M or node.angle_sd_deg > 2 * SURVEYED_DEG for node in array.nodes):
         return []
     nodes = (

@@ -1,4 +1,4 @@
-"""A plan as a picture."""
+"""Draws the maps of a plan."""
 
 import textwrap
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def draw_maps(
     surveyed_m: Floats | None,
     warnings: Sequence[str],
 ) -> None:
-    """Each map from above and from the side, over all headings and all cells along the line of sight."""
+    """Draw each map from above and from the side. A pixel pools all headings and all cells along the line of sight."""
     columns = [("Calls heard well enough to place (%)", None), ("Median error, as the array is known (mm)", error_m)]
     columns += [] if surveyed_m is None else [("Median error after a survey (mm)", surveyed_m)]
     low, high = extent_m(array, np.empty((0, 3)))
@@ -47,9 +47,8 @@ def draw_maps(
                     edges_m[0], edges_m[up], view.T, norm=norm, cmap=colours, alpha=0.65, rasterized=True
                 )
                 draw_cage(axes, array, 0, up)
-                axes.set(
-                    xlim=(low[0], high[0]), ylim=(low[up], high[up]), title="From above" if up == 1 else "From the side"
-                )
+                title = "From above" if up == 1 else "From the side"
+                axes.set(xlim=(low[0], high[0]), ylim=(low[up], high[up]), title=title)
             bar = figure.colorbar(mesh, ax=own, location="bottom", label=label, pad=0.02, aspect=25)
             if errors is not None:
                 steps = (1, 1.5, 2, 3, 5, 7) if most < 10 * least else (1, 3)

@@ -1,7 +1,7 @@
-"""What one node's microphones make of a call.
+"""The waveform that a call gives at each of one node's microphones.
 
-The arrival time is worked out for the caller's place at the call's start, middle and end, so each route has its own
-Doppler stretch. Beam, air and electronics act at the call's instantaneous frequency.
+The arrival time is computed from the caller's position at the call's start, middle and end, so each route has its own
+Doppler stretch. The beam, the air and the electronics act at the call's instantaneous frequency.
 """
 
 import math
@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from noctule.cage.air import absorption_db_per_m, speed_of_sound
 from noctule.cage.array import Node
 from noctule.simulation.crystals import Crystal
-from noctule.simulation.emissions import Emission
+from noctule.simulation.emissions import EmittedCall
 from noctule.simulation.routes import routes_to
 from noctule.simulation.scene import Scene
 from noctule.simulation.voices import SHARES, Voice
@@ -23,17 +23,17 @@ from noctule.types import Floats, Integers
 REFERENCE_M = 0.1
 FULL_SCALE_DB = 110.0  # of a node that does not state its own
 NEPERS_PER_DB = math.log(10) / 20
-FILTER_CORNER = 0.42  # of the sample rate; the anti-alias filter is a Butterworth
+FILTER_CORNER = 0.42  # relative to the sample rate; the anti-alias filter is a Butterworth
 FILTER_ORDER = 8
 FAINTEST_DB = -30.0  # a route this far under the noise is left out: no matched filter would find it
-KNOTS = 40  # phase and amplitude are worked out at this many instants of a call or more, with cubics between
-LONGEST_STEP = 24  # frames between knots, which must still follow the short sweeps at the ends of a long call
-PROBES = np.linspace(0.1, 0.9, 5)  # shares of a call at which its loudest moment is looked for
+KNOTS = 40  # phase and amplitude are computed at this many instants of a call or more, and interpolated by cubics
+LONGEST_STEP = 24  # the most frames between knots, so that they resolve the short sweeps at the ends of a long call
+PROBES = np.linspace(0.1, 0.9, 5)  # fractions of a call's duration at which its peak level is sought
 
 
 @dataclass(frozen=True, eq=False)
-class Sound:
-    first: int  # frame
+class Waveform:
+    first: int  # the index of its first frame
     samples: Floats  # (microphones, frames), full scale 1
 
     @property
@@ -42,17 +42,17 @@ class Sound:
 
 
 @dataclass(frozen=True, eq=False)
-class Arrivals:
-    """One call along each route."""
+class Propagation:
+    """How one call travels along each of the R routes to a node."""
 
-    frames: Floats  # (R, 3) of its start, middle and end
+    frames: Floats  # (R, 3) the frames at which the call's start, middle and end arrive
     length_m: Floats  # (R,)
-    beam_cosine: Floats  # (R,)
-    amplitude: Floats  # (R,) with all but what depends on the frequency
+    beam_cosine: Floats  # (R,) cosine of the angle between the route and the caller's aim
+    amplitude: Floats  # (R,) with every gain and loss that does not depend on frequency
 
 
-class Ears:
-    """One node's microphones, with their mismatch, in the scene."""
+class Receiver:
+    """One node's microphones in the scene, each with its own random gain, spectral tilt and delay."""
 
     def __init__(self, scene: Scene, node: Node, crystal: Crystal) -> None:
         self.scene, self.node, self.crystal = scene, node, crystal
@@ -62,15 +62,15 @@ class Ears:
         self.noise_amplitude = self.amplitude_of(scene.noise_db)
         random = scene.random("microphones", node.name)
         self.gain_db = random.normal(0, scene.microphone_gain_sd_db, self.count)
-        self.tilt_db = random.normal(0, scene.microphone_gain_sd_db, self.count)  # more gain at the filter's corner
+        self.tilt_db = random.normal(0, scene.microphone_gain_sd_db, self.count)  # extra gain at the filter's corner
         self.delay_s = random.normal(0, scene.microphone_delay_sd_s, self.count) + (node.microphone_delays_s or 0.0)
         self._spectra: dict[tuple[Voice, int], tuple[Floats, Floats, Floats]] = {}
 
     def amplitude_of(self, level_db: float) -> float:
-        """Of a sine at that sound pressure level."""
+        """The amplitude of a sine at that sound pressure level, where full scale is 1."""
         return math.exp(NEPERS_PER_DB * (level_db - (self.node.full_scale_db or FULL_SCALE_DB)))
 
-    def arrivals(self, emission: Emission) -> Arrivals:
+    def propagation(self, emission: EmittedCall) -> Propagation:
         routes, response = self.routes, self.node.response
         offsets = routes.target_m[:, None] - emission.path_m
         ranges_m = np.sqrt(np.einsum("rtx,rtx->rt", offsets, offsets))
@@ -80,29 +80,29 @@ class Ears:
         face_cosine = routes.onward_cosine - np.einsum("rx,rx->r", outward, routes.face)
         gain_db = np.interp(np.degrees(np.arccos(face_cosine.clip(-1, 1))), response.angle_deg, response.angle_db)
         gain = routes.gain * np.exp(NEPERS_PER_DB * (gain_db + self.gain_db[routes.microphone]))
-        return Arrivals(
+        return Propagation(
             frames=self.crystal.frame(emission.scene_s + emission.duration_s * np.array([-0.5, 0, 0.5]) + travel_s),
             length_m=ranges_m[:, 1] + routes.onward_m,
             beam_cosine=outward @ emission.aim,
             amplitude=self.amplitude_of(emission.level_db) * gain * REFERENCE_M / ranges_m[:, 1].clip(REFERENCE_M),
         )
 
-    def snr_db(self, emission: Emission, arrivals: Arrivals, harmonic: int) -> Floats:
-        """(R,) one harmonic at its loudest, over the noise of the whole band."""
-        cells = np.searchsorted(SHARES, PROBES)[None]
-        amplitude, _ = self._colour(emission, arrivals, np.arange(len(arrivals.amplitude)), harmonic, cells)
+    def snr_db(self, emission: EmittedCall, propagation: Propagation, harmonic: int) -> Floats:
+        """(R,) the peak level of one harmonic on each route, relative to the noise of the whole band."""
+        indices = np.searchsorted(SHARES, PROBES)[None]
+        amplitude, _ = self._transfer(emission, propagation, np.arange(len(propagation.amplitude)), harmonic, indices)
         return np.asarray(20 * np.log10(amplitude.max(axis=1) / self.noise_amplitude + 1e-12))
 
-    def hear(self, emission: Emission) -> list[Sound]:
-        arrivals = self.arrivals(emission)
-        sounds = []
+    def receive(self, emission: EmittedCall) -> list[Waveform]:
+        propagation = self.propagation(emission)
+        waveforms = []
         for harmonic, _ in emission.voice.harmonics:
-            audible = np.flatnonzero(self.snr_db(emission, arrivals, harmonic) > FAINTEST_DB)
+            audible = np.flatnonzero(self.snr_db(emission, propagation, harmonic) > FAINTEST_DB)
             if len(audible):
-                sounds.append(self._render(emission, arrivals, audible, harmonic))
+                waveforms.append(self._render(emission, propagation, audible, harmonic))
         if self.scene.room and self.scene.room.reverberation_s:
-            sounds.append(self._reverberation(emission, arrivals))
-        return sounds
+            waveforms.append(self._reverberation(emission, propagation))
+        return waveforms
 
     def _spectrum(self, voice: Voice, harmonic: int) -> tuple[Floats, Floats, Floats]:
         """At `SHARES`: the frequency, the air's loss in nepers a metre, and the amplitude after the electronics."""
@@ -112,25 +112,25 @@ class Ears:
             gain /= np.sqrt(1 + (frequency_hz / (FILTER_CORNER * self.crystal.rate_hz)) ** (2 * FILTER_ORDER))
             loss = NEPERS_PER_DB * absorption_db_per_m(self.scene.array.air, frequency_hz)
             amplitude = gain * voice.envelope * voice.harmonics[harmonic - 1][1]
-            self._spectra[voice, harmonic] = (_single(frequency_hz), _single(loss), _single(amplitude))
+            self._spectra[voice, harmonic] = (_float32(frequency_hz), _float32(loss), _float32(amplitude))
         return self._spectra[voice, harmonic]
 
-    def _colour(
-        self, emission: Emission, arrivals: Arrivals, routes: Integers, harmonic: int, cells: Integers
+    def _transfer(
+        self, emission: EmittedCall, propagation: Propagation, routes: Integers, harmonic: int, indices: Integers
     ) -> tuple[Floats, Floats]:
-        """Amplitude, and added phase in cycles, for those routes at those cells (routes, K) of `SHARES`."""
-        frequency_hz, loss, amplitude = (table.take(cells) for table in self._spectrum(emission.voice, harmonic))
-        of_corner = frequency_hz / (FILTER_CORNER * self.crystal.rate_hz)
-        cosine = _single(arrivals.beam_cosine[routes, None])
-        tilt = _single(NEPERS_PER_DB * self.tilt_db[self.routes.microphone[routes], None])
-        amplitude = amplitude * np.exp(tilt * of_corner - loss * _single(arrivals.length_m[routes, None]))
-        amplitude *= emission.voice.beam_gain(cosine, frequency_hz) * _single(arrivals.amplitude[routes, None])
-        # The filter's plain delay is the same for sound and sync, so only its dispersion, the cubic term, is left.
-        dispersion = -0.18 * np.minimum(of_corner, 1) * of_corner * of_corner
+        """The amplitude, and the added phase in cycles, on those routes at those indices (routes, K) into `SHARES`."""
+        frequency_hz, loss, amplitude = (table.take(indices) for table in self._spectrum(emission.voice, harmonic))
+        relative_frequency = frequency_hz / (FILTER_CORNER * self.crystal.rate_hz)
+        cosine = _float32(propagation.beam_cosine[routes, None])
+        tilt = _float32(NEPERS_PER_DB * self.tilt_db[self.routes.microphone[routes], None])
+        amplitude = amplitude * np.exp(tilt * relative_frequency - loss * _float32(propagation.length_m[routes, None]))
+        amplitude *= emission.voice.beam_gain(cosine, frequency_hz) * _float32(propagation.amplitude[routes, None])
+        # The filter delays sound and sync alike, so only its dispersion, the cubic term of its phase, is modelled.
+        dispersion = -0.18 * np.minimum(relative_frequency, 1) * relative_frequency * relative_frequency
         return amplitude, emission.voice.beam_phase_cycles(cosine, frequency_hz) + dispersion
 
-    def _render(self, emission: Emission, arrivals: Arrivals, routes: Integers, harmonic: int) -> Sound:
-        start, middle, end = arrivals.frames[routes].T[..., None]
+    def _render(self, emission: EmittedCall, propagation: Propagation, routes: Integers, harmonic: int) -> Waveform:
+        start, middle, end = propagation.frames[routes].T[..., None]
         length = float((end - start).max())
         step = int(min(max(length // KNOTS, 1), LONGEST_STEP))
         firsts = np.floor(start)
@@ -138,11 +138,11 @@ class Ears:
         slope = 0.5 / (middle - start)
         bend = (0.5 / (end - middle) - slope) / (end - start)
         shares = elapsed * (slope + bend * (elapsed - (middle - start)))
-        places = ((shares - SHARES[0]) / (SHARES[1] - SHARES[0])).clip(0, len(SHARES) - 2)
-        cells = places.astype(np.intp)
-        amplitude, added_cycles = self._colour(emission, arrivals, routes, harmonic, cells)
-        before, after = emission.voice.cycles_per_s.take(cells), emission.voice.cycles_per_s.take(cells + 1)
-        cycles = (before + (places - cells) * (after - before)) * (harmonic * emission.pitch * emission.duration_s)
+        positions = ((shares - SHARES[0]) / (SHARES[1] - SHARES[0])).clip(0, len(SHARES) - 2)
+        indices = positions.astype(np.intp)
+        amplitude, added_cycles = self._transfer(emission, propagation, routes, harmonic, indices)
+        before, after = emission.voice.cycles_per_s.take(indices), emission.voice.cycles_per_s.take(indices + 1)
+        cycles = (before + (positions - indices) * (after - before)) * (harmonic * emission.pitch * emission.duration_s)
         waves = _waves(amplitude, cycles + added_cycles + harmonic * emission.phase_cycles, step)
 
         first = int(firsts.min())
@@ -150,10 +150,10 @@ class Ears:
         samples = np.zeros((self.count, max(offsets) + waves.shape[1]), np.float32)
         for microphone, offset, wave in zip(self.routes.microphone[routes].tolist(), offsets, waves, strict=True):
             samples[microphone, offset : offset + len(wave)] += wave
-        return Sound(first, samples)
+        return Waveform(first, samples)
 
-    def _reverberation(self, emission: Emission, arrivals: Arrivals) -> Sound:
-        """The call through decaying noise, another at each microphone, with the energy of a diffuse field."""
+    def _reverberation(self, emission: EmittedCall, propagation: Propagation) -> Waveform:
+        """The call convolved with decaying noise, independent at each microphone, at the level of a diffuse field."""
         assert self.scene.room
         room, voice, rate_hz = self.scene.room, emission.voice, self.crystal.rate_hz
         shares = np.linspace(0, 1, round(emission.duration_s * rate_hz) + 2)
@@ -168,29 +168,31 @@ class Ears:
         cosines = np.linspace(-1, 1, 200)
         radiated = np.mean(voice.beam_gain(cosines, frequency_hz[middle]) ** 2)
         response = self.node.response
-        heard = np.mean(10 ** (np.interp(np.degrees(np.arccos(cosines)), response.angle_deg, response.angle_db) / 10))
-        # Images lie one to a room's volume, so a shell of them one frame thick returns this share of the power at 1 m.
-        power = 4 * np.pi * self.speed_m_s / rate_hz / np.prod(room.box.max_m - room.box.min_m) * radiated * heard
+        received = np.mean(
+            10 ** (np.interp(np.degrees(np.arccos(cosines)), response.angle_deg, response.angle_db) / 10)
+        )
+        # There is one image source per room volume, so those of one frame return this share of the power at 1 m.
+        power = 4 * np.pi * self.speed_m_s / rate_hz / np.prod(room.box.max_m - room.box.min_m) * radiated * received
         level = self.amplitude_of(emission.level_db) * REFERENCE_M * np.sqrt(power)
-        build_up = -np.expm1(-after_s * self.speed_m_s / 2.0)  # the first scattered sound has come 2 m further
-        envelope = level * build_up * np.exp(-decay_per_s * (after_s + arrivals.length_m[0] / self.speed_m_s))
+        build_up = -np.expm1(-after_s * self.speed_m_s / 2.0)  # scattered sound builds up over the first 2 m of path
+        envelope = level * build_up * np.exp(-decay_per_s * (after_s + propagation.length_m[0] / self.speed_m_s))
         random = self.scene.random("reverberation", self.node.name, repr(emission.scene_s))
-        tails = random.standard_normal((self.count, len(after_s)), np.float32) * _single(envelope)
+        tails = random.standard_normal((self.count, len(after_s)), np.float32) * _float32(envelope)
         frames = len(after_s) + len(call)
         size = 1 << frames.bit_length()
-        samples = np.fft.irfft(np.fft.rfft(tails, size) * np.fft.rfft(_single(call), size))
-        return Sound(int(arrivals.frames[: self.count, 0].max()), samples[:, :frames])
+        samples = np.fft.irfft(np.fft.rfft(tails, size) * np.fft.rfft(_float32(call), size))
+        return Waveform(int(propagation.frames[: self.count, 0].max()), samples[:, :frames])
 
 
-def _single(values: Floats) -> Floats:
+def _float32(values: Floats) -> Floats:
     return values.astype(np.float32)
 
 
 def _waves(amplitude: Floats, cycles: Floats, step: int) -> Floats:
-    """(R, frames) from values at knots `step` frames apart; the first knot and the last two lie outside."""
+    """(R, frames) sines, interpolated between knots `step` frames apart. One knot lies before them, and two after."""
     # Whole cycles are dropped from each piece, which lets single precision carry the phase of a long call.
     pieces = sliding_window_view(cycles, 4, axis=1) - np.floor(cycles[:, 1:-2, None])
-    waves = np.sin(_single(pieces).reshape(-1, 4) @ (2 * math.pi * _cubic(step)))
+    waves = np.sin(_float32(pieces).reshape(-1, 4) @ (2 * math.pi * _cubic(step)))
     waves *= sliding_window_view(amplitude, 4, axis=1).reshape(-1, 4) @ _cubic(step)
     return np.asarray(waves.reshape(len(cycles), -1))
 
@@ -199,4 +201,4 @@ def _waves(amplitude: Floats, cycles: Floats, step: int) -> Floats:
 def _cubic(step: int) -> Floats:
     """(4, step) weights of the knots at -1, 0, 1 and 2 for the frames from knot 0 up to knot 1."""
     knots, frames = np.vander(np.arange(-1.0, 3.0), 4), np.vander(np.arange(step) / step, 4)
-    return _single(np.linalg.solve(knots.T, frames.T))
+    return _float32(np.linalg.solve(knots.T, frames.T))

@@ -15,7 +15,7 @@ SWEEP = Voice(0.002, (70e3, 30e3), variation=0.0)
 
 
 def one_call(microphones_m, flight, voice, room=None, **caller):
-    """Each microphone's analytic signal for a single call, among perfect equipment; and that call's truth."""
+    """Each microphone's analytic signal for a single call, recorded with ideal equipment; and that call's truth."""
     array = replace(recorder_array(box(9, 9, 9), microphones_m), air=Air(speed_of_sound_m_s=SPEED_M_S))
     scene = Scene(
         array,
