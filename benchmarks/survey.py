@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import noctule
 from noctule import simulation
-from tests.calibration.survey.poses import errors, taped
+from tests.calibration.survey.poses import errors, roughly_measured
 
 SCENES = ("cage", "pipistrelle", "horseshoe", "clicker", "reverberant", "faults", "hall", "speaker")
 
@@ -22,7 +22,7 @@ def measure(name: str, seed: int, folder: Path) -> str:
     made = simulation.simulate(folder, replace(simulation.PRESETS[name], seconds=8.0, seed=seed))
     begin = time.process_time()
     try:
-        found = noctule.survey(made.recording, taped(made.array, seed))
+        found = noctule.survey(made.recording, roughly_measured(made.array, seed))
     except noctule.InputError as error:
         return error.cause
     seconds = time.process_time() - begin

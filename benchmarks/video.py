@@ -23,14 +23,14 @@ CASES = (
 )
 
 
-def trial(seed: int, video_s: float, night_s: float, drops: int, stamped: bool) -> tuple[float, float] | None:
-    """Of the frames stated to half a frame: the worst error in frames, and their share."""
-    random, edges_s = np.random.default_rng([seed, 1]), sync_s(seed, night_s)
+def trial(seed: int, video_s: float, recording_s: float, drops: int, stamped: bool) -> tuple[float, float] | None:
+    """The worst error, in frames, of the frames whose uncertainty is under half a frame; and their share of all."""
+    random, edges_s = np.random.default_rng([seed, 1]), sync_s(seed, recording_s)
     slots = np.arange(round(300 * video_s))
     slots = np.delete(
         slots, [first + n for first in random.integers(0, len(slots) - 3, drops) for n in range(random.integers(1, 4))]
     )
-    time_s = random.uniform(1, 0.7 * night_s) + slots / 300
+    time_s = random.uniform(1, 0.7 * recording_s) + slots / 300
     frames = np.arange(len(slots))
     times = frame_times(
         Trace(frames, (slots if stamped else frames) / 300, lit_share(edges_s, time_s, EXPOSURE_S)), edges_s

@@ -19,7 +19,7 @@ WANDERER = Caller(Waved((3.5, 2.5, 1.5), (2, 1.4, 0.6), (3.3, 2.3, 1.9)))
 
 
 def night(folder, callers, seconds, reference_s, *, drift=0.0, marked=0):
-    """A table of calls, and a reference of one animal that covers that span, in another frame."""
+    """Write a table of calls, and one animal's reference path over that span in another coordinate frame."""
     truth = truth_of(replace(PRESETS["cage"], callers=callers, seconds=seconds))
     findings = findings_from(truth)
     write_findings(folder / "calls.csv", findings)
@@ -72,6 +72,12 @@ def test_a_path_that_repeats_needs_a_hint(tmp_path):
         compare(calls, reference)
     assert compare(calls, reference, offset_between_s=(5, 7)).registration.offset_s == pytest.approx(6, abs=1e-3)
     assert compare(calls, reference, offset_between_s=(6, 6)).error_m(50) < 0.002
+
+
+@pytest.mark.parametrize("between_s", [(5.997, 7), (5, 6.003)])
+def test_the_offset_is_found_close_to_its_limit(tmp_path, between_s):
+    _, calls, reference = night(tmp_path, PRESETS["cage"].callers, 4, (-6, 12))
+    assert compare(calls, reference, offset_between_s=between_s).registration.offset_s == pytest.approx(6, abs=1e-3)
 
 
 def test_in_the_same_frame_a_shift_counts_as_error(tmp_path):

@@ -70,11 +70,11 @@ def test_what_would_give_wrong_poses_is_refused(run, tmp_path):
     with_the_rooms_axes = {name: (position, np.tile(np.eye(3), (20, 1, 1))) for name, (position, _) in bodies().items()}
     assert "board's axes" in run(with_the_rooms_axes, fails=True)
     assert "one of the inputs" in run(bodies(), "--out", tmp_path / "rough.toml", fails=True)
-    knocked = bodies()
-    knocked["Node 01"][0][14:] += 0.03
-    assert "Node 01 moves by 52 mm" in run(knocked, fails=True)
+    moved = bodies()
+    moved["Node 01"][0][14:] += 0.03
+    assert "Node 01 moves by 52 mm" in run(moved, fails=True)
     assert not (tmp_path / "new.toml").exists()
-    run(knocked, "--at", 0.05)
+    run(moved, "--at", 0.05)
     assert_true_poses(tmp_path / "new.toml")
 
 

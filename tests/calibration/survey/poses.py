@@ -1,4 +1,4 @@
-"""Wrong poses to start from, and the errors that are left."""
+"""Rough poses to start a survey from, and the errors that remain after it."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from noctule.cage.poses import rigid_fit, turn_deg
 
 
-def taped(array, seed):
+def roughly_measured(array, seed):
     """Each node is 10 cm and 10 degrees off along every axis, and states a tape measure's errors."""
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], (len(array.nodes), 6))
     nodes = (
@@ -26,7 +26,7 @@ def taped(array, seed):
 
 
 def errors(nodes, true_nodes):
-    """Of each node in metres and degrees, after the best rigid motion."""
+    """Each node's error in metres and in degrees, after the best rigid motion onto the true nodes."""
     true_nodes = true_nodes[: len(nodes)]
     fitted_m, true_m = (np.array([node.position_m for node in each]) for each in (nodes, true_nodes))
     turn, shift = rigid_fit(fitted_m, true_m)

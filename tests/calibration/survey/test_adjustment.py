@@ -1,4 +1,4 @@
-"""The fit by itself, on arrivals that are worked out here from plain geometry."""
+"""The bundle adjustment alone, on arrivals that are computed here from plain geometry."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,10 @@ from noctule import Air, Array, InputError, Node
 from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Distance
 from noctule.cage.clusters import clusters_of
-from noctule.calibration.survey.adjustment import Measured
-from noctule.calibration.survey.verdict import fit_poses
+from noctule.calibration.survey.adjustment import MeasuredCall
+from noctule.calibration.survey.assessment import fit_poses
 from noctule.position import model
-from tests.calibration.survey.poses import errors, taped
+from tests.calibration.survey.poses import errors, roughly_measured
 
 BOARD_M = np.array([[0, 0.05, 0.0], [0, 0.02, 0.045], [0, -0.04, 0.03], [0, -0.035, -0.03], [0, 0.01, -0.05]])
 CORNERS = [((0.4, 0.4, 0.8), 35), ((6.6, 0.5, 1.6), 145), ((6.5, 4.5, 0.7), -145), ((0.5, 4.4, 1.5), -35)]
@@ -66,13 +66,13 @@ def surveyed(stated, places_m, *, air=TRUE.air, delays_s=0.0, heard_by=4, wrong_
         )
         state = np.zeros(model.UNKNOWNS)
         state[model.POSITION] = place_m + rng.normal(0, 0.15, 3)
-        calls.append(Measured(tuple(clusters), seen, state))
+        calls.append(MeasuredCall(tuple(clusters), seen, state))
     return fit_poses(stated, stated, calls, 0.2, Path("night"))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_from_a_tape_measure_through_echoes_and_wrong_lobes(seed):
-    nodes = surveyed(taped(TRUE, seed), anywhere(70 + seed, seed), wrong_share=0.05).array.nodes
+    nodes = surveyed(roughly_measured(TRUE, seed), anywhere(70 + seed, seed), wrong_share=0.05).array.nodes
     error_m, error_deg = errors(nodes, TRUE.nodes)
     assert error_m.max() < 0.002
     assert error_deg.max() < 0.08
@@ -81,8 +81,8 @@ def test_from_a_tape_measure_through_echoes_and_wrong_lobes(seed):
         assert off_deg / 4 < node.angle_sd_deg < 0.08
 
 
-def test_the_frame_is_that_of_the_stated_poses_each_by_its_error():
-    stated = taped(TRUE, 0)
+def test_the_frame_follows_the_stated_poses_weighted_by_their_errors():
+    stated = roughly_measured(TRUE, 0)
     nodes = surveyed(stated, anywhere(30)).array.nodes
     assert np.mean(
         [n.position_m - s.position_m for n, s in zip(nodes, stated.nodes, strict=True)], axis=0
@@ -93,9 +93,10 @@ def test_the_frame_is_that_of_the_stated_poses_each_by_its_error():
     assert nodes[2].position_m == pytest.approx(TRUE.nodes[2].position_m, abs=0.01)
 
 
-def test_a_knocked_tripod_does_not_drag_the_frame():
+def test_a_moved_tripod_does_not_shift_the_frame():
     known = [
-        replace(node, position_sd_m=0.001, angle_sd_deg=0.03) for node in (*TRUE.nodes[:3], taped(TRUE, 1).nodes[3])
+        replace(node, position_sd_m=0.001, angle_sd_deg=0.03)
+        for node in (*TRUE.nodes[:3], roughly_measured(TRUE, 1).nodes[3])
     ]
     nodes = surveyed(replace(TRUE, nodes=tuple(known)), anywhere(40)).array.nodes
     assert all(
@@ -105,7 +106,7 @@ def test_a_knocked_tripod_does_not_drag_the_frame():
 
 def test_a_distance_sets_the_scale_when_the_temperature_is_wrong():
     length_m = float(np.linalg.norm(TRUE.nodes[0].position_m - TRUE.nodes[2].position_m))
-    stated = replace(taped(TRUE, 2), air=Air(), distances=(Distance(("n0", "n2"), length_m, 0.0005),))
+    stated = replace(roughly_measured(TRUE, 2), air=Air(), distances=(Distance(("n0", "n2"), length_m, 0.0005),))
     found = surveyed(stated, anywhere(40), air=Air(temperature_c=24))
     assert errors(found.array.nodes, TRUE.nodes)[0].max() < 0.002
     assert found.warmer_c == pytest.approx(4.3, abs=0.5)  # warmer air also holds more water
@@ -115,11 +116,11 @@ def test_a_distance_sets_the_scale_when_the_temperature_is_wrong():
 
 def test_enough_calls_give_each_microphones_delay():
     delays_s = np.random.default_rng(4).normal(0, 1e-6, (4, 5))
-    nodes = surveyed(taped(TRUE, 3), anywhere(120), delays_s=delays_s).array.nodes
+    nodes = surveyed(roughly_measured(TRUE, 3), anywhere(120), delays_s=delays_s).array.nodes
     left_s = np.array([node.microphone_delays_s for node in nodes]) - delays_s
     assert np.std(left_s - left_s.mean(axis=1, keepdims=True)) < 0.15e-6
     assert errors(nodes, TRUE.nodes)[1].max() < 0.1
-    assert surveyed(taped(TRUE, 3), anywhere(25)).array.nodes[0].microphone_delays_s is None
+    assert surveyed(roughly_measured(TRUE, 3), anywhere(25)).array.nodes[0].microphone_delays_s is None
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_enough_calls_give_each_microphones_delay():
 )
 def test_calls_that_do_not_determine_the_poses(places_m):
     with pytest.raises(InputError, match="do not determine the poses"):
-        surveyed(taped(TRUE, 5), places_m)
+        surveyed(roughly_measured(TRUE, 5), places_m)
 
 
 def test_boards_that_are_stated_mirrored_are_refused():
@@ -139,7 +140,7 @@ def test_boards_that_are_stated_mirrored_are_refused():
 
 
 def test_a_node_that_heard_nothing_keeps_its_stated_pose():
-    stated = taped(TRUE, 6)
+    stated = roughly_measured(TRUE, 6)
     found = surveyed(stated, anywhere(40), heard_by=3)
     assert [node.is_determined for node in found.nodes] == [True, True, True, False]
     assert found.array.nodes[3] is stated.nodes[3]

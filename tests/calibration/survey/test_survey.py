@@ -10,7 +10,7 @@ from noctule import simulation
 from noctule.cage.array_file import array_to_toml
 from noctule.commands import main
 from noctule.simulation.flight import Straight
-from tests.calibration.survey.poses import errors, taped
+from tests.calibration.survey.poses import errors, roughly_measured
 
 PERCHED = simulation.Caller(Straight((3.0, 2.0, 1.5), (0.0, 0.0, 0.0)), scan_deg=40)
 SCENES = simulation.PRESETS | {"perched": replace(simulation.PRESETS["cage"], callers=(PERCHED,))}
@@ -18,7 +18,7 @@ SCENES = simulation.PRESETS | {"perched": replace(simulation.PRESETS["cage"], ca
 
 def run_survey(folder, preset, seconds, out="fitted.toml"):
     made = simulation.simulate(folder / "night", replace(SCENES[preset], seconds=seconds, seed=1))
-    (folder / "rough.toml").write_text("# measured by tape\n" + array_to_toml(taped(made.array, 1)))
+    (folder / "rough.toml").write_text("# measured by tape\n" + array_to_toml(roughly_measured(made.array, 1)))
     arguments = ["survey", made.recording, "--array", folder / "rough.toml", "--out", folder / out]
     return made, CliRunner().invoke(main, [*map(str, arguments), "--band", "20000", "130000"])
 

@@ -1,4 +1,4 @@
-"""A camera that films the sync LED, among things that might be taken for it."""
+"""A simulated camera that films the sync LED, among other things that could be mistaken for it."""
 
 from fractions import Fraction
 

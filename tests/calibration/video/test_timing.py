@@ -1,4 +1,4 @@
-"""Many random nights, from the brightness on."""
+"""Frame times from brightness traces, over many random sync signals."""
 
 import numpy as np
 import pytest

@@ -28,24 +28,24 @@ from noctule.types import Floats, Progress, no_progress
 CHI_SQUARED_95 = 7.815  # in three dimensions
 STILL_M = 0.02  # a marker that moves less is on a tripod
 SAME_OFFSET_S = 0.1
-RIVAL = 1.3  # another offset whose cost is less than this many times the best is as good
-CLEAR_WINNER = 3.0  # the same, where the best is this many times further off than the calls state
-WORST_MISFIT = 0.15  # of the path's own extent; beyond it, the two are not the same flight
-LONGEST_SEARCH_S = 40_000  # of calls and reference together, summed over the markers and tracks that are tried
+AMBIGUOUS_RATIO = 1.3  # the offset is ambiguous if another one costs less than this many times as much
+POOR_FIT_RATIO = 3.0  # the ratio that applies instead, if even the best fit has this many times the calls' stated error
+WORST_MISFIT = 0.15  # relative to the path's extent; a larger error means that the two are not the same flight
+LONGEST_SEARCH_S = 40_000  # limit on the duration of calls plus reference, summed over each marker and track tried
 COLUMNS = ("call_id", "time_s", "track", "x_m", "y_m", "z_m", *(f"reference_{axis}_m" for axis in "xyz"), "error_m")
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     marker: str
-    track: int | None  # the one that was scored, where it was not all calls
+    track: int | None  # the track that was scored; None if all calls were
     registration: Registration | None  # None if there were no calls
     calls: list[Call]  # those that the reference covers
     reference_m: Floats  # (N, 3) in the array's frame
 
     @cached_property
     def misfits_m(self) -> Floats:
-        """(N, 3) located less reference."""
+        """(N, 3) each call's position minus its reference."""
         return np.asarray(np.reshape([call.position_m for call in self.calls], (-1, 3)) - self.reference_m)
 
     def error_m(self, percentile: float) -> float:
@@ -70,17 +70,17 @@ def compare(
 ) -> Comparison:
     """Score a table of calls against a Qualisys export, and write each call's error to `out`.
 
-    The offset is the reference's time less the capture's. Of several moving markers, or of tracks that overlap in
-    time, the pair that fits best is taken.
+    The time offset is the reference's time minus the capture's. If several markers move, or tracks overlap in time,
+    every pair of marker and track is tried, and the pair that fits best is scored.
     """
     if not offset_between_s[0] <= offset_between_s[1]:
         raise InputError("--offset-between", "it is no span", "Give the earlier offset first")
     if out is not None:
         refuse_overwriting(Path(out), Path(reference), Path(calls))
-    placed, paths = read_edited(Path(calls)).calls, _paths(reference, marker)
+    located, paths = read_edited(Path(calls)).calls, _paths(reference, marker)
     comparison = Comparison(marker or "", track, None, [], np.empty((0, 3)))
-    if placed:
-        pairs = [(path, *flight) for path in paths for flight in _flights(placed, track)]
+    if located:
+        pairs = [(path, *flight) for path in paths for flight in _flights(located, track)]
         if sum(np.ptp(path.time_s) + own[-1].time_s - own[0].time_s for path, _, own in pairs) > LONGEST_SEARCH_S:
             cause = f"markers and tracks together have more than {LONGEST_SEARCH_S} s to search"
             raise InputError(reference, cause, "Choose one of each with --marker and --track")
@@ -114,7 +114,7 @@ def _paths(reference: str | Path, marker: str | None) -> list[ReferencePath]:
 
 
 def _flights(calls: Sequence[Call], track: int | None) -> list[tuple[int | None, list[Call]]]:
-    """Sets of calls that one animal can have made: all of them, unless tracks overlap in time."""
+    """The sets of calls that could each be one animal's: each track if tracks overlap in time, or else all calls."""
     tracks: dict[int, list[Call]] = {}
     for call in calls:
         if call.track is not None:
@@ -151,7 +151,7 @@ def _best(fits: list[Comparison], reference: str | Path) -> Comparison:
     if best.error_m(50) > max(stated_m, WORST_MISFIT * np.linalg.norm(best.reference_m.std(axis=0))):
         cause = f"no path in it follows the calls: the best is {best.error_m(50):.2f} m off"
         raise InputError(reference, cause, "Check that both are of the same flight")
-    margin = RIVAL if best.error_m(50) < CLEAR_WINNER * (stated_m + FINEST_M) else CLEAR_WINNER
+    margin = AMBIGUOUS_RATIO if best.error_m(50) < POOR_FIT_RATIO * (stated_m + FINEST_M) else POOR_FIT_RATIO
     offsets_s = [
         fit.registration.offset_s
         for fit in (fits[index] for index in np.argsort(costs) if costs[index] < margin * costs.min())

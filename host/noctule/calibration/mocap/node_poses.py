@@ -15,13 +15,13 @@ from noctule.errors import InputError
 from noctule.files import refuse_overwriting, replacing
 from noctule.types import Floats
 
-MARKER_SD_M = 0.0005  # what a calibrated Qualisys system gives
-BODY_ANGLE_SD_DEG = 0.3  # that error across markers 10 cm apart
-MOVED_M = 0.005  # a tripod that sways by more is not still
+MARKER_SD_M = 0.0005  # the accuracy of a calibrated Qualisys system
+BODY_ANGLE_SD_DEG = 0.3  # the angle of that error across markers 10 cm apart
+MOVED_M = 0.005  # a node that moves further during the capture is refused
 MOVED_DEG = 2.0
 MARKER_MISFIT_M = 0.005
-SAME_LAYOUT_M = 0.5  # rough poses that fit the measured ones this well describe the same cage
-WRONG_AXES_DEG = 30.0  # nobody's guess of a facing is this far off
+SAME_LAYOUT_M = 0.5  # rough positions that are this close to the measured ones describe the same layout
+WRONG_AXES_DEG = 30.0  # no rough facing is this far off, so the body was defined with the wrong axes
 
 
 def poses(
@@ -35,10 +35,10 @@ def poses(
     position_sd_m: float = MARKER_SD_M,
     angle_sd_deg: float = BODY_ANGLE_SD_DEG,
 ) -> Array:
-    """The array of that file with the poses of a Qualisys export, in the export's frame. It is written to `out`.
+    """The array with its nodes at the poses of a Qualisys export, in the export's frame. It is written to `out`.
 
-    A node is the body of its own name, or of the name that `bodies` gives it. In a 3D export it is the markers of that
-    name followed by 1, 2, 3..., whose places in the board's frame are `markers_m`.
+    Each node takes the pose of the rigid body with its name, or with the name that `bodies` maps it to. A 3D export
+    has markers with that name followed by 1, 2, 3..., and `markers_m` gives their positions in the board's frame.
     """
     rough, trajectories, bodies = load_array(array), read_qualisys(export), bodies or {}
     if not all(node.has_face for node in rough.nodes):
@@ -49,12 +49,12 @@ def poses(
     for node in rough.nodes:
         name = bodies.get(node.name, node.name)
         if any(trajectory.rotation is not None for trajectory in trajectories):
-            pose = _still(_find(trajectories, name, export), at_s, export)
+            pose = _static_pose(_find(trajectories, name, export), at_s, export)
         else:
             pose = _from_markers(trajectories, name, np.array(markers_m, float), at_s, export)
         nodes.append(replace(with_pose(node, *pose), position_sd_m=position_sd_m, angle_sd_deg=angle_sd_deg))
     measured = replace(rough, nodes=tuple(nodes))
-    text = updated_text(read_text(Path(array)), replace(measured, volume=_carried_volume(rough, measured, export)))
+    text = updated_text(read_text(Path(array)), replace(measured, volume=_transformed_volume(rough, measured, export)))
     measured = parse_array(text, export)
     if out is not None:
         refuse_overwriting(Path(out), Path(export), Path(array))
@@ -73,8 +73,8 @@ def _find(trajectories: list[Trajectory], name: str, export: str | Path) -> Traj
     return trajectory
 
 
-def _still(trajectory: Trajectory, at_s: float | None, export: str | Path) -> tuple[Floats, Floats]:
-    """Rotation and position. Medians, so that a few frames with swapped markers do no harm."""
+def _static_pose(trajectory: Trajectory, at_s: float | None, export: str | Path) -> tuple[Floats, Floats]:
+    """The rotation and position, as medians, so that a few frames with swapped markers do no harm."""
     chosen = np.arange(len(trajectory.time_s))
     if at_s is not None:
         chosen = np.argsort(np.abs(trajectory.time_s - at_s))[:1]
@@ -98,7 +98,7 @@ def _from_markers(
         remedy = "Export 6D data, or give --marker X Y Z for three or more markers of a board that are not in a line"
         raise InputError(export, "it has no rigid bodies", remedy)
     markers = [_find(trajectories, f"{name} - {number + 1}", export) for number in range(len(on_board_m))]
-    seen_m = np.array([_still(marker, at_s, export)[1] for marker in markers])
+    seen_m = np.array([_static_pose(marker, at_s, export)[1] for marker in markers])
     rotation, position_m = rigid_fit(on_board_m, seen_m)
     misfit_m = np.linalg.norm(on_board_m @ rotation.T + position_m - seen_m, axis=1).max()
     if misfit_m > MARKER_MISFIT_M:
@@ -107,8 +107,8 @@ def _from_markers(
     return rotation, position_m
 
 
-def _carried_volume(rough: Array, measured: Array, export: str | Path) -> Volume | None:
-    """The volume in the export's frame. Where the rough poses show how the frames lie, they also check the axes."""
+def _transformed_volume(rough: Array, measured: Array, export: str | Path) -> Volume | None:
+    """The volume in the export's frame. If the rough poses relate the two frames, each body's axes are checked too."""
     before, after = (np.array([node.position_m for node in array.nodes]) for array in (rough, measured))
     if np.linalg.norm(after - before, axis=1).max() < SAME_LAYOUT_M:
         rotation, shift, volume = np.eye(3), np.zeros(3), rough.volume

@@ -17,7 +17,7 @@ BODY_COLUMNS = 16  # position, three angles, residual, and the rotation matrix c
 UNSEEN = {"", "null", "nan", "na", "-"}
 EXPORT_AGAIN = "Export it from QTM as TSV, with 3D or 6D data and with the TSV header"
 
-Row = tuple[int, list[str]]  # its line in the file, and its cells
+Row = tuple[int, list[str]]  # the line number and the cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,12 @@ class Trajectory:
 
 def read_qualisys(path: str | Path) -> list[Trajectory]:
     with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
-        named = re.search(r'(?im)^\W*(?:MARKER|BODY)_NAMES"? *([\t;,])', file.read(1 << 18))
-        if named is None:
-            raise InputError(
-                path, "it has no line MARKER_NAMES or BODY_NAMES, so it is no Qualisys export", EXPORT_AGAIN
-            )
+        names_line = re.search(r'(?im)^\W*(?:MARKER|BODY)_NAMES"? *([\t;,])', file.read(1 << 18))
+        if names_line is None:
+            cause = "it has no line MARKER_NAMES or BODY_NAMES, so it is no Qualisys export"
+            raise InputError(path, cause, EXPORT_AGAIN)
         file.seek(0)
-        reader = csv.reader(file, delimiter=named[1])
+        reader = csv.reader(file, delimiter=names_line[1])
         rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         try:
             return _trajectories((row for row in rows if any(row[1])), path)
@@ -64,13 +63,13 @@ def _trajectories(rows: Iterator[Row], path: str | Path) -> list[Trajectory]:
     sample = list(islice(rows, 3))
     if not sample or not names:
         return []
-    lead, columns = _layout([cells for _, cells in sample], len(names), are_bodies, "FRAME" in header)
-    table = np.array([_numbers(row, [0, 1][:lead] + columns, path) for row in chain(sample, rows)])
-    time_s = _times_s(table[:, :2] if lead else None, len(table), header, path)
-    values = table[:, min(lead, 2) :].reshape(len(table), len(names), -1)
+    leading, columns = _layout([cells for _, cells in sample], len(names), are_bodies, "FRAME" in header)
+    table = np.array([_numbers(row, [0, 1][:leading] + columns, path) for row in chain(sample, rows)])
+    time_s = _times_s(table[:, :2] if leading else None, len(table), header, path)
+    values = table[:, min(leading, 2) :].reshape(len(table), len(names), -1)
     trajectories = []
     for name, own in zip(names, values.swapaxes(0, 1), strict=True):
-        # For what it did not see, QTM writes NULL or zeros; a body's residual is then -1.
+        # Where it did not see a marker or body, QTM writes NULL or zeros. A body's residual is then -1, so skip it.
         seen = np.isfinite(own).all(axis=1) & own[:, 7 * are_bodies :].any(axis=1)
         rotation = own[seen, 7:].reshape(-1, 3, 3).swapaxes(1, 2) if are_bodies else None
         if rotation is not None and not np.allclose(np.linalg.det(rotation), 1, atol=0.05):
@@ -80,17 +79,19 @@ def _trajectories(rows: Iterator[Row], path: str | Path) -> list[Trajectory]:
 
 
 def _layout(sample: list[list[str]], count: int, are_bodies: bool, headed_by_frame: bool) -> tuple[int, list[int]]:
-    """How many columns come before the data, and the columns that hold the data's numbers."""
+    """The number of leading columns (frame, time and timecode), and the indices of the columns that hold data."""
     cells = sample[0]
     numbered = all(row[0].isdigit() and int(row[0]) - int(cells[0]) == index for index, row in enumerate(sample))
-    lead = 2 if headed_by_frame or (numbered and len(cells) >= 2 + count * (BODY_COLUMNS if are_bodies else 3)) else 0
-    if lead and ":" in cells[2]:
-        lead += 1  # a timecode
+    leading = (
+        2 if headed_by_frame or (numbered and len(cells) >= 2 + count * (BODY_COLUMNS if are_bodies else 3)) else 0
+    )
+    if leading and ":" in cells[2]:
+        leading += 1  # a timecode
     width = BODY_COLUMNS if are_bodies else 3
     # Bodies have an empty column between them, and each marker may have one with its type, such as "Measured".
-    after = [row[lead + width] for row in sample if len(row) > lead + width]
+    after = [row[leading + width] for row in sample if len(row) > leading + width]
     spaced = not any(after) if are_bodies else any(cell[:1].isalpha() and not _is_value(cell) for cell in after)
-    return lead, [lead + item * (width + spaced) + column for item in range(count) for column in range(width)]
+    return leading, [leading + item * (width + spaced) + column for item in range(count) for column in range(width)]
 
 
 def _is_value(cell: str) -> bool:
@@ -129,7 +130,7 @@ def _times_s(frame_and_time: Floats | None, count: int, header: dict[str, list[s
 
 
 def named(trajectories: list[Trajectory], name: str) -> Trajectory | None:
-    """Letter case, spaces and punctuation count only where they tell two names apart."""
+    """The trajectory of that name. Without an exact match, letter case, spaces and punctuation are ignored."""
     exact = [trajectory for trajectory in trajectories if trajectory.name == name]
     alike = exact or [trajectory for trajectory in trajectories if _plain(trajectory.name) == _plain(name)]
     return alike[0] if len(alike) == 1 else None

@@ -1,28 +1,29 @@
-"""The time offset and rigid motion that lay a reference path over located positions."""
+"""The time offset and rigid motion that best map a reference path onto located positions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
 from scipy.interpolate import CubicSpline
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from noctule.cage.poses import rigid_fit
 from noctule.calibration.mocap.qualisys import Trajectory
 from noctule.types import Floats
 
-STEP_S = 0.02  # of the search; the fit that follows converges from ten times as far
-FEWEST_CALLS = 10  # three numbers each, against eight unknowns
-LEAST_OVERLAP = 0.1  # of the most calls that any offset covers: a short enough arc fits any path
-CANDIDATES = 12  # laps resemble each other, so this many offsets of each octave of overlap get the full fit
-DRIFT_SD = 50e-6  # between two crystals
-FINEST_M = 0.0002  # no reference is better, so closer fits count as equal
-ROUNDS = 25
+STEP_S = 0.02  # of the search over offsets; the fit that follows converges from ten times as far
+FEWEST_CALLS = 10  # each gives three coordinates, and the fit has eight unknowns
+LEAST_OVERLAP = 0.1  # relative to the most calls that any offset covers, since a short enough arc fits any path
+CANDIDATES = 12  # laps resemble each other, so this many offsets are fitted for each halving of the overlap
+DRIFT_SD = 50e-6  # of the relative rate of two crystal clocks
+FINEST_M = 0.0002  # no motion capture is more accurate, so closer fits count as equal
+MOST_RESCALINGS = 8  # of the robust loss, as the fit improves
 FITTED_CALLS = 2000  # more would not improve eight unknowns
 
 
 class ReferencePath:
-    """A trajectory at any time; NaN outside it, and where more than one frame in a row is missing."""
+    """A trajectory, interpolated. It is NaN outside its span, and where two or more frames in a row are missing."""
 
     def __init__(self, trajectory: Trajectory) -> None:
         self.name, self.time_s = trajectory.name, trajectory.time_s
@@ -49,7 +50,7 @@ class Registration:
 
 
 def likely_offsets_s(time_s: Floats, position_m: Floats, path: ReferencePath, between_s: tuple[float, float]) -> Floats:
-    """The offsets at which a rigid motion fits best. Every sum that Kabsch's method needs is a cross-correlation."""
+    """The offsets at which a rigid motion fits best. The sums of Kabsch's method are cross-correlations, by FFT."""
     grid_s = np.arange(path.time_s[0] + STEP_S / 4, path.time_s[-1], STEP_S)
     reference = _moments(path.position_m(grid_s))
     cells = np.round((time_s - time_s[0]) / STEP_S).astype(int)
@@ -80,7 +81,7 @@ def likely_offsets_s(time_s: Floats, position_m: Floats, path: ReferencePath, be
 
 
 def _moments(points: Floats) -> Floats:
-    """(5, N): one, the centred coordinates and their square; all zero where a point is NaN."""
+    """(5, N): ones, the centred coordinates, and their squared length. A point that is NaN gives zeros."""
     seen = np.isfinite(points[:, 0])
     centred = np.nan_to_num(points - points[seen].sum(axis=0) / max(seen.sum(), 1))
     return np.vstack([seen, centred.T, (centred**2).sum(axis=1)])
@@ -94,34 +95,40 @@ def register(
     between_s: tuple[float, float],
     same_frame: bool,
 ) -> Registration | None:
-    """Gauss-Newton from that offset, with Cauchy weights against stray calls. None if too few calls are covered."""
+    """Refine that offset together with the clock drift and the rigid motion. None if too few calls are covered."""
     covered = np.flatnonzero(np.isfinite(path.position_m(time_s + offset_s)[:, 0]))
     if len(covered) < FEWEST_CALLS:
         return None
     covered = covered[:: len(covered) // FITTED_CALLS + 1]
     time_s, position_m, middle_s = time_s[covered], position_m[covered], float(time_s[covered].mean())
-    rotation, shift_m = (
-        (np.eye(3), np.zeros(3)) if same_frame else rigid_fit(path.spline(time_s + offset_s), position_m)
-    )
+    start = (np.eye(3), np.zeros(3)) if same_frame else rigid_fit(path.spline(time_s + offset_s), position_m)
+    # The unknowns: the offset at `middle_s`, the drift in units of DRIFT_SD, a further turn, and the shift.
+    values = np.array([offset_s, 0, 0, 0, 0, *start[1]])
     free = np.array([between_s[0] < between_s[1], True] + [not same_frame] * 6)
-    drift = 0.0
-    for _ in range(ROUNDS):
-        reference_s = (time_s + offset_s + drift * (time_s - middle_s)).clip(path.time_s[0], path.time_s[-1])
-        turned_m, velocity = path.spline(reference_s) @ rotation.T, path.spline(reference_s, 1) @ rotation.T
-        misfit_m = position_m - turned_m - shift_m
-        distance_m = np.linalg.norm(misfit_m, axis=1)
-        typical_m = max(float(np.median(distance_m)), FINEST_M)
-        weights = 3 / typical_m**2 / (1 + (distance_m / (2 * typical_m)) ** 2)
-        by_time = np.stack([velocity, velocity * (time_s - middle_s)[:, None] * DRIFT_SD], axis=1)
-        by_shift = np.broadcast_to(np.eye(3), (len(time_s), 3, 3))
-        slopes = np.concatenate([by_time, np.cross(by_shift, turned_m[:, None]), by_shift], axis=1) * free[:, None]
-        normal = np.einsum("nax,nbx->ab", slopes * weights[:, None, None], slopes) + np.diag([1e-2, 1] + [1e-2] * 6)
-        gradient = np.einsum("nax,nx->a", slopes, misfit_m * weights[:, None])
-        gradient[1] -= drift / DRIFT_SD
-        step = np.linalg.solve(normal, gradient)
-        offset_s, drift = float(np.clip(offset_s + step[0], *between_s)), drift + step[1] * DRIFT_SD
-        rotation, shift_m = Rotation.from_rotvec(step[2:5]).as_matrix() @ rotation, shift_m + step[5:]
-        if step @ normal @ step < 0.01:
+    bounds = np.array([between_s] + [(-np.inf, np.inf)] * 7)[free].T
+
+    def residuals(change: Floats, sd_m: float) -> Floats:
+        offset_s, drift, *motion = values + change @ np.eye(8)[free]
+        reference_s = (time_s + offset_s + drift * DRIFT_SD * (time_s - middle_s)).clip(*path.time_s[[0, -1]])
+        rotation = Rotation.from_rotvec(motion[:3]).as_matrix() @ start[0]
+        return np.append((position_m - path.spline(reference_s) @ rotation.T - motion[3:]) / sd_m, drift)
+
+    no_change = np.zeros(free.sum())
+    for _ in range(MOST_RESCALINGS):
+        distances_m = np.linalg.norm(residuals(no_change, 1.0)[:-1].reshape(-1, 3), axis=1)
+        sd_m = max(float(np.median(distances_m)), FINEST_M) / np.sqrt(3)
+        limits = bounds - values[free]  # "dogbox", unlike the default method, can start on one of them
+        fit = least_squares(residuals, no_change, "2-point", limits, "dogbox", ftol=1e-4, loss=_cauchy, args=(sd_m,))
+        values[free] = np.clip(values[free] + fit.x, *bounds)
+        if np.sum((fit.jac @ fit.x) ** 2) < 0.01:  # it moved by less than a tenth of a standard error
             break
-    offset_sd_s = float(np.sqrt(np.linalg.inv(normal)[0, 0])) if free[0] else 0.0
-    return Registration(offset_s - drift * middle_s, drift, offset_sd_s, rotation, shift_m)
+    offset_sd_s = float(np.linalg.inv(fit.jac.T @ fit.jac + 1e-2 * np.eye(len(fit.x)))[0, 0] ** 0.5) if free[0] else 0.0
+    drift, rotation = float(values[1] * DRIFT_SD), Rotation.from_rotvec(values[2:5]).as_matrix() @ start[0]
+    return Registration(float(values[0]) - drift * middle_s, drift, offset_sd_s, rotation, values[5:])
+
+
+def _cauchy(squares: Floats) -> Floats:
+    """A Cauchy loss and its derivatives. It acts on each call's distance, and spares the prior on the drift (last)."""
+    relative = np.repeat(squares[:-1].reshape(-1, 3).sum(axis=1), 3) / 12  # 1 at twice the median distance
+    losses, weights = np.append(4 * np.log1p(relative), squares[-1]), np.append(1 / (1 + relative), 1.0)
+    return np.array([losses, weights, np.zeros_like(squares)])

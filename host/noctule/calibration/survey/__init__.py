@@ -1,1 +1,1 @@
-"""The poses of the nodes, from the calls that they heard."""
+"""Self-calibration: the poses of the nodes, fitted to the calls that they recorded."""

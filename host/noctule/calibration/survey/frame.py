@@ -1,4 +1,4 @@
-"""The user's frame. Calls fix only the poses among themselves; the tape measure says where the whole stands."""
+"""The user's coordinate frame. Calls give only relative poses, so the stated poses place the array as a whole."""
 
 import math
 from collections.abc import Sequence
@@ -11,44 +11,46 @@ from noctule.cage.array import Node
 from noctule.cage.poses import with_pose
 from noctule.types import Floats
 
-LEAST_SD_M, LEAST_SD_RAD = 1e-4, 1e-4  # a pose that is stated as exact holds the frame, within reason
-KNOCKED_MISFIT = 25.0  # in stated variances: a tripod this far from its pose, and further than most, has half its say
+LEAST_SD_M, LEAST_SD_RAD = 1e-4, 1e-4  # floors on the stated errors, so that an exact pose has a finite weight
+MOVED_MISFIT = 25.0  # in stated variances; a tripod this far from its stated pose was moved, and gets half its weight
 
 
 @dataclass(frozen=True, eq=False)
-class Framed:
+class FramedPoses:
     nodes: list[Node]
-    position_sd_m: Floats  # (K,) along the worst axis, within the frame
+    position_sd_m: Floats  # (K,) along the worst axis, without the error of the frame
     angle_sd_deg: Floats  # (K,)
-    frame_sd_m: float  # of the frame itself, at the nodes
+    frame_sd_m: float  # the error of the frame itself, as an rms over the nodes' positions
 
 
-def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats) -> Framed:
-    """Move the nodes as one body to where they best fit their stated poses, each by its stated error.
+def into_frame(nodes: Sequence[Node], stated: Sequence[Node], covariance: Floats) -> FramedPoses:
+    """Move the nodes as one rigid body to best fit their stated poses, each weighted by its stated error.
 
-    What such a motion explains is taken out of the covariance (6 K, 6 K).
+    The part of the covariance (6 K, 6 K) that a rigid motion explains is left out of the nodes' errors.
     """
     sd = [(max(n.position_sd_m, LEAST_SD_M), max(math.radians(n.angle_sd_deg), LEAST_SD_RAD)) for n in stated]
     stated_weights, nodes = np.repeat(sd, 3, axis=1) ** -2.0, list(nodes)
-    say, as_fitted = np.ones(len(nodes)), rigid_motions(nodes)
+    robust_weights, as_fitted = np.ones(len(nodes)), rigid_motions(nodes)
     for _ in range(30):
         centre_m = np.mean([node.position_m for node in nodes], axis=0)
-        motions, weights = rigid_motions(nodes), (stated_weights * say[:, None]).ravel()
-        spread = np.linalg.inv(motions.T * weights @ motions)
-        fit = spread @ motions.T * weights
+        motions, weights = rigid_motions(nodes), (stated_weights * robust_weights[:, None]).ravel()
+        frame_covariance = np.linalg.inv(motions.T * weights @ motions)
+        fit = frame_covariance @ motions.T * weights
         shift, turn = (fit @ pose_differences(stated, nodes).ravel()).reshape(2, 3)
         rotation = Rotation.from_rotvec(turn).as_matrix()
         nodes = [
             with_pose(n, rotation @ n.rotation, centre_m + shift + rotation @ (n.position_m - centre_m)) for n in nodes
         ]
         misfit = (pose_differences(stated, nodes) ** 2 * stated_weights).mean(axis=1)
-        say = 1 / (1 + (misfit / max(KNOCKED_MISFIT, 2 * float(np.median(misfit)))) ** 2)
-    # The covariance belongs to the nodes as they were fitted, and is vast along the rigid motions of just those.
-    rest = np.eye(len(weights)) - as_fitted @ np.linalg.solve(as_fitted.T * weights @ as_fitted, as_fitted.T * weights)
-    blocks = np.einsum("kikj->kij", (rest @ covariance @ rest.T).reshape(2 * len(nodes), 3, -1, 3))
+        robust_weights = 1 / (1 + (misfit / max(MOVED_MISFIT, 2 * float(np.median(misfit)))) ** 2)
+    # The covariance is huge along the rigid motions of the nodes before they were moved, so project out those motions.
+    projection = np.eye(len(weights)) - as_fitted @ np.linalg.solve(
+        as_fitted.T * weights @ as_fitted, as_fitted.T * weights
+    )
+    blocks = np.einsum("kikj->kij", (projection @ covariance @ projection.T).reshape(2 * len(nodes), 3, -1, 3))
     worst = np.sqrt(np.abs(np.linalg.eigvalsh(blocks)[:, -1])).reshape(-1, 2)
-    of_frame = np.einsum("ij,jk,ik->i", motions, spread, motions).reshape(-1, 2, 3)[:, 0]
-    return Framed(nodes, worst[:, 0], np.degrees(worst[:, 1]), math.sqrt(of_frame.mean()))
+    frame_variances = np.einsum("ij,jk,ik->i", motions, frame_covariance, motions).reshape(-1, 2, 3)[:, 0]
+    return FramedPoses(nodes, worst[:, 0], np.degrees(worst[:, 1]), math.sqrt(frame_variances.mean()))
 
 
 def pose_differences(nodes: Sequence[Node], others: Sequence[Node]) -> Floats:

@@ -1,4 +1,4 @@
-"""`noctule survey`: find the calls with the poses as known so far, fit the poses to them, and go round again."""
+"""`noctule survey`: alternately locate the calls with the current poses, and fit the poses to those calls."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from noctule.association.echoes import Sound
 from noctule.cage.array import Array, Node, Volume
 from noctule.cage.array_file import array_to_toml, load_array, read_text
 from noctule.cage.poses import POSE_KEYS, updated_text
-from noctule.calibration.survey.adjustment import LEVER_M, Measured
+from noctule.calibration.survey.adjustment import LEVER_M, MeasuredCall
+from noctule.calibration.survey.assessment import Survey, fit_poses
 from noctule.calibration.survey.frame import pose_differences
-from noctule.calibration.survey.verdict import Survey, fit_poses
 from noctule.detection.method import Method
 from noctule.errors import InputError
 from noctule.files import replacing
@@ -24,13 +24,13 @@ from noctule.recording import array_for
 from noctule.tracking.tracker import UntrackedCall, smoothed
 from noctule.types import Progress, no_progress
 
-# The first search allows for this much at least, whatever the file states: a tripod may have been moved since.
+# The first round assumes at least these pose errors, whatever the file states, since a tripod may have been moved.
 GUESS_SD_M, GUESS_SD_DEG = 0.07, 7.0
-GUESS_MICROPHONE_SD_M = 3e-4  # the path of a delay of about a microsecond
-# Later ones allow for this many standard errors of the last fit, and for these floors.
+GUESS_MICROPHONE_SD_M = 3e-4  # allows for unmatched microphones: a delay of about a microsecond
+# Later rounds assume this multiple of the last fit's standard errors, and no less than these floors.
 SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG = 2.0, 0.002, 0.1
 MOST_ROUNDS = 4
-MOST_GATHERED, MOST_FITTED = 1500, 300  # calls; more gain little, as what is left is systematic
+MOST_GATHERED, MOST_FITTED = 1500, 300  # numbers of calls; more gain little, since the remaining error is systematic
 TRACK_SD_M_S = 0.1  # of a velocity from a track, wingbeats included
 
 Span = tuple[float, float]
@@ -56,31 +56,26 @@ def survey(
     if len(stated.nodes) < 2:
         cause = "a survey places nodes among each other, and the array has only one"
         raise InputError(recording, cause, "For a single recorder, measure its microphones into a table")
-    job = prepare(
-        recording,
-        stated,
-        replace(method or Method(), learns_delays=False),
-        time_expansion,
-        lambda share: progress(0.1 * share),
-    )
+    method = replace(method or Method(), learns_delays=False)
+    job = prepare(recording, stated, method, time_expansion, lambda share: progress(0.1 * share))
     if out is not None:
         job.recording.check_output(Path(out), array)
-    found = _go_round(job, lambda share: progress(0.1 + 0.9 * share))
+    found = _iterate(job, lambda share: progress(0.1 + 0.9 * share))
     if out is not None:
         with replacing(Path(out)) as draft:
-            draft.write_text(_text(found.array, array), encoding="utf-8")
+            draft.write_text(_array_file_text(found.array, array), encoding="utf-8")
     return found
 
 
-def _go_round(job: Job, progress: Progress) -> Survey:
-    """The first round knows no velocities, for its tracks are as crooked as the guess. So there is always a second."""
+def _iterate(job: Job, progress: Progress) -> Survey:
+    """There are at least two rounds, because tracks from the rough poses are too distorted to give velocities."""
     air = job.recording.air_at(job.array, (job.clocks.start_s + job.clocks.end_s) / 2)
     stated, spans = replace(job.array, air=air), job.spans
-    spans = [spans[index] for index in np.random.default_rng(0).permutation(len(spans))]  # a sample of the whole night
-    nodes = [_guessed(node) for node in stated.nodes]
+    spans = [spans[index] for index in np.random.default_rng(0).permutation(len(spans))]  # to sample the whole night
+    nodes = [_with_rough_errors(node) for node in stated.nodes]
     for count in range(MOST_ROUNDS):
         start = replace(job.array, nodes=tuple(nodes))
-        calls, spans = _measure(replace(job, array=start), spans, count > 0, partial(_of_round, progress, count))
+        calls, spans = _measure(replace(job, array=start), spans, count > 0, partial(_round_progress, progress, count))
         start_sd_m = max(max(node.position_sd_m, LEVER_M * math.radians(node.angle_sd_deg)) for node in nodes)
         found = fit_poses(stated, replace(start, air=air), _spread_out(calls), start_sd_m, job.recording.path)
         changes = np.abs(pose_differences(found.array.nodes, nodes)).reshape(-1, 2, 3).max(axis=2)
@@ -88,23 +83,25 @@ def _go_round(job: Job, progress: Progress) -> Survey:
         if count > 0 and np.all(changes <= 2 * np.array(allowed)):
             break
         nodes = [
-            _widened(node, SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG) if report.is_determined else _guessed(node)
+            _with_wider_errors(node, SEARCH_SIGMAS, LEAST_SD_M, LEAST_SD_DEG)
+            if report.is_determined
+            else _with_rough_errors(node)
             for node, report in zip(found.array.nodes, found.nodes, strict=True)
         ]
     return replace(found, array=replace(found.array, air=job.array.air), notices=tuple(job.clocks.notices))
 
 
-def _of_round(progress: Progress, count: int, share: float) -> None:
-    """Each round takes half of what is left of the bar."""
+def _round_progress(progress: Progress, count: int, share: float) -> None:
+    """Each round fills half of what is left of the progress bar."""
     progress(1 - (1 - share / 2) / 2**count)
 
 
-def _guessed(node: Node) -> Node:
+def _with_rough_errors(node: Node) -> Node:
     unmatched_m = np.maximum(node.microphone_sd_m or np.zeros(len(node.channels)), GUESS_MICROPHONE_SD_M)
-    return replace(_widened(node, 1.0, GUESS_SD_M, GUESS_SD_DEG), microphone_sd_m=tuple(unmatched_m.tolist()))
+    return replace(_with_wider_errors(node, 1.0, GUESS_SD_M, GUESS_SD_DEG), microphone_sd_m=tuple(unmatched_m.tolist()))
 
 
-def _widened(node: Node, factor: float, least_m: float, least_deg: float) -> Node:
+def _with_wider_errors(node: Node, factor: float, least_m: float, least_deg: float) -> Node:
     return replace(
         node,
         position_sd_m=max(factor * node.position_sd_m, least_m),
@@ -112,27 +109,29 @@ def _widened(node: Node, factor: float, least_m: float, least_deg: float) -> Nod
     )
 
 
-def _measure(job: Job, spans: list[Span], use_tracks: bool, progress: Progress) -> tuple[list[Measured], list[Span]]:
-    """The calls that two nodes or more heard, until there are enough; and the spans that had any."""
-    calls: list[Measured] = []
-    fruitful = []
+def _measure(
+    job: Job, spans: list[Span], use_tracks: bool, progress: Progress
+) -> tuple[list[MeasuredCall], list[Span]]:
+    """Up to about `MOST_GATHERED` calls that two or more nodes heard, and the spans in which they were found."""
+    calls: list[MeasuredCall] = []
+    spans_with_calls = []
     for done, span in enumerate(spans, start=1):
         if found := _calls_in(job, span, use_tracks):
             calls += found
-            fruitful.append(span)
+            spans_with_calls.append(span)
         progress(min(1.0, max(done / len(spans), len(calls) / MOST_GATHERED)))
         if len(calls) >= MOST_GATHERED:
             break
-    return calls, fruitful
+    return calls, spans_with_calls
 
 
-def _calls_in(job: Job, span: Span, use_tracks: bool) -> list[Measured]:
-    found: list[tuple[float, Measured]] = []
+def _calls_in(job: Job, span: Span, use_tracks: bool) -> list[MeasuredCall]:
+    found: list[tuple[float, MeasuredCall]] = []
 
     def watch(untracked: UntrackedCall, sound: Sound) -> None:
         assert sound.fix is not None
         clusters, solution = tuple(arrival.cluster for arrival in sound.fix.arrivals), sound.fix.solution
-        found.append((untracked.call.time_s, Measured(clusters, solution.seen, solution.state)))
+        found.append((untracked.call.time_s, MeasuredCall(clusters, solution.seen, solution.state)))
 
     tracked = smoothed(locate_span(job, span, watch).untracked_calls)
     return [
@@ -144,8 +143,8 @@ def _calls_in(job: Job, span: Span, use_tracks: bool) -> list[Measured]:
     ]
 
 
-def _spread_out(calls: list[Measured]) -> list[Measured]:
-    """At most `MOST_FITTED`, each as far as can be from those before it: a bat on its perch says little."""
+def _spread_out(calls: list[MeasuredCall]) -> list[MeasuredCall]:
+    """At most `MOST_FITTED` calls, by farthest-point sampling: many calls from one perch add little information."""
     if len(calls) <= MOST_FITTED:
         return calls
     places_m, nearest_m, chosen = np.array([call.state[POSITION] for call in calls]), np.full(len(calls), np.inf), []
@@ -156,8 +155,8 @@ def _spread_out(calls: list[Measured]) -> list[Measured]:
     return [calls[index] for index in chosen]
 
 
-def _text(fitted: Array, source: str | Path | Array | None) -> str:
-    """The user's own file with the new poses, where there is one. Options that overrode it are not written."""
+def _array_file_text(fitted: Array, source: str | Path | Array | None) -> str:
+    """The user's array file, if one was given, with the new poses. Options that overrode the file are not written."""
     if not isinstance(source, str | Path):
         return array_to_toml(fitted)
     own = replace(load_array(source, band_hz=fitted.band_hz), nodes=fitted.nodes)

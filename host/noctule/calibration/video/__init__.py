@@ -1,1 +1,1 @@
-"""Video on the capture's time axis, by the LED that blinks with the sync signal."""
+"""Puts a video on the capture's time axis, using an LED that blinks with the sync signal."""

@@ -37,11 +37,11 @@ def align_video(
 ) -> FrameTimes:
     """Each frame's time on the capture's axis. `video` is a video file, or a table of the LED's brightness.
 
-    The times are written to `out`, and with a table of `calls`, each call's frame is written beside it.
+    The times are written to `out`. If a table of `calls` is given, a second file beside it gets each call's frame.
     """
     video, found = Path(video), array_for(recording, array)
     opened = open_recording(recording, found, time_expansion=time_expansion)
-    placed = read_edited(Path(calls)).calls if calls else []
+    located = read_edited(Path(calls)).calls if calls else []
     for path in (Path(out), companion(Path(out), "calls.csv")) if out else ():
         opened.check_output(path, video, calls, array)
     if not any(node.sync_channel for node in found.nodes):
@@ -65,12 +65,12 @@ def align_video(
         rows = zip(times.trace.frames.tolist(), times.time_s.round(6), times.uncertainty_s.round(6), strict=True)
         write_csv(Path(out), FRAME_COLUMNS, rows)
         if calls:
-            write_csv(companion(Path(out), "calls.csv"), CALL_COLUMNS, _call_rows(placed, times))
+            write_csv(companion(Path(out), "calls.csv"), CALL_COLUMNS, _call_rows(located, times))
     return times
 
 
 def _sync_edges_s(recording: Recording, array: Array, clocks: FittedClocks) -> Floats:
-    """From the first node; each of the others is read only where the edges so far leave a hole."""
+    """The sync edges on the capture's axis. Nodes after the first are read only to fill gaps in the signal."""
     edges_s = np.zeros(0)
     for stream in recording.streams:
         clock, channel = clocks.clock(stream.node, stream.id), array.node(stream.node).sync_channel
@@ -78,8 +78,8 @@ def _sync_edges_s(recording: Recording, array: Array, clocks: FittedClocks) -> F
             continue
         bounds_s = np.concatenate([[clocks.start_s - 1], edges_s, [clocks.end_s + 1]])
         found_s: list[float] = []
-        for hole in np.flatnonzero(np.diff(bounds_s) > MAX_INTERVAL_S + MIN_INTERVAL_S):
-            start_s, end_s = bounds_s[hole] + MIN_INTERVAL_S / 2, bounds_s[hole + 1] - MIN_INTERVAL_S / 2
+        for gap in np.flatnonzero(np.diff(bounds_s) > MAX_INTERVAL_S + MIN_INTERVAL_S):
+            start_s, end_s = bounds_s[gap] + MIN_INTERVAL_S / 2, bounds_s[gap + 1] - MIN_INTERVAL_S / 2
             finder = EdgeFinder(channel)
             for block in recording.blocks(stream, round(clock.frame(start_s)), round(clock.frame(end_s))):
                 found_s += map(clock.time_s, finder.feed(block).frames)
@@ -92,9 +92,9 @@ def _refusal(video: Path, traces: Sequence[Trace]) -> InputError:
     if len(edges_s) < 3:
         remedy = "Film the LED for 2 s or more from the video's start; if it is small or dim, point to it with --led"
         return InputError(video, "nothing in it blinks", remedy)
-    slowness = np.diff(edges_s).mean() / ((MIN_INTERVAL_S + MAX_INTERVAL_S) / 2)
-    if slowness > 1.8:
-        cause = f"the LED blinks about {slowness:.0f} times slower than the sync signal, as in slow motion"
+    slowdown = np.diff(edges_s).mean() / ((MIN_INTERVAL_S + MAX_INTERVAL_S) / 2)
+    if slowdown > 1.8:
+        cause = f"the LED blinks about {slowdown:.0f} times slower than the sync signal, as in slow motion"
         return InputError(video, cause, "Give the rate at which it was filmed with --fps")
     cause = f"{len(edges_s)} edges at {1 / traces[0].period_s:.5g} frames a second "
     cause += "do not fit the sync signal at just one place"
@@ -105,7 +105,7 @@ def _refusal(video: Path, traces: Sequence[Trace]) -> InputError:
 
 
 def _call_rows(calls: Sequence[Call], times: FrameTimes) -> list[list[object]]:
-    """The frame nearest to each emission, unless that is more than a frame away."""
+    """Each call with the video frame nearest to its emission, or with none if that is more than a frame away."""
     known = np.flatnonzero(np.isfinite(times.time_s))
     middles_s = (times.time_s[known][1:] + times.time_s[known][:-1]) / 2
     rows = []

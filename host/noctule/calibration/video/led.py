@@ -1,4 +1,4 @@
-"""Finding what blinks in a video."""
+"""Finds the spots that blink in a video, which are the candidates for the sync LED."""
 
 import math
 from collections.abc import Iterator
@@ -12,16 +12,16 @@ from noctule.calibration.video.traces import Trace
 from noctule.errors import InputError
 from noctule.types import Floats, Integers, Progress
 
-SEARCHED_FRAMES = 1200  # from the start; they hold some fifty edges at 300 Hz
+SEARCHED_FRAMES = 1200  # from the start of the video; at 300 Hz they hold about fifty edges
 SEARCHED_PIXELS = 80_000  # larger pictures are averaged down to this, which keeps the search within 100 MB
 LEAST_SWING = 8  # grey levels
 LEAST_EDGES = 4
 SHORTEST_MEAN_RUN = 4  # frames between edges; lamps that flicker with the mains change more often
-NOISE_CLARITY = 2.0  # variance between the two levels over that within them; Gaussian noise has 1.75
-ROUNDING_VARIANCE = 4.0  # of grey levels; keeps the faint steps of a codec from counting as clear
-STEADY_RUNS = 15  # more runs between edges are no further sign of the LED
+NOISE_SEPARATION = 2.0  # Otsu's variance between the two levels over that within them; Gaussian noise gives 1.75
+ROUNDING_VARIANCE = 4.0  # in grey levels squared; keeps a codec's faint steps from counting as well separated
+STEADY_RUNS = 15  # blinking that lasts for more runs than this earns no higher score
 CANDIDATES = 12  # other lamps blink too, and only the match with the sync signal tells which is the LED
-ALIKE = 0.8  # pixels whose brightness correlates this well show the same lamp
+SAME_LAMP = 0.8  # pixels whose brightness correlates this well show the same lamp
 SPOT_PIXELS = 24  # the most that are averaged for one lamp
 
 Region = tuple[int, int, int, int]  # left, top, width and height, in pixels
@@ -43,15 +43,14 @@ def blinking_traces(path: Path, region: Region | None, progress: Progress) -> li
         raise InputError(path, f"it cannot be decoded ({error.strerror})", remedy) from None
 
 
-def _traces(path: Path, frames: Iterator[av.VideoFrame], region: Region | None, counted: Progress) -> list[Trace]:
+def _traces(path: Path, frames: Iterator[av.VideoFrame], region: Region | None, on_frame: Progress) -> list[Trace]:
     first = next(frames, None)
     if first is None:
         return []
     left, top, width, height = region or (0, 0, first.width, first.height)
     if min(left, top, width - 1, height - 1, first.width - left - width, first.height - top - height) < 0:
-        raise InputError(
-            "--led", f"it lies outside the picture of {first.width} by {first.height}", "Give X Y WIDTH HEIGHT"
-        )
+        cause = f"it lies outside the picture of {first.width} by {first.height}"
+        raise InputError("--led", cause, "Give X Y WIDTH HEIGHT")
     shrink = math.ceil(math.sqrt(width * height / SEARCHED_PIXELS))
     rows, columns = (
         slice(start // shrink, math.ceil((start + size) / shrink)) for start, size in ((top, height), (left, width))
@@ -63,7 +62,7 @@ def _traces(path: Path, frames: Iterator[av.VideoFrame], region: Region | None, 
         scaler = av.video.reformatter.VideoReformatter()
         for frame in chain([first], frames):
             times_s.append(math.nan if frame.time is None else frame.time)
-            counted(len(times_s))
+            on_frame(len(times_s))
             yield scaler.reformat(frame, *size, "gray", interpolation="AREA").to_ndarray()[rows, columns].flatten()
 
     remaining = pictures()
@@ -73,7 +72,7 @@ def _traces(path: Path, frames: Iterator[av.VideoFrame], region: Region | None, 
     if not spots:
         return []
     brightness = np.array([[picture[spot].mean() for spot in spots] for picture in chain(head, remaining)])
-    # AVI has no time of showing, so with frames that refer forwards its timestamps come in the order of decoding.
+    # AVI stores no presentation times, so with B-frames the timestamps come in decoding order.
     time_s = np.sort(times_s)
     if not (np.diff(time_s) > 0).all():
         time_s = np.arange(len(time_s), dtype=float)
@@ -86,38 +85,38 @@ def _traces(path: Path, frames: Iterator[av.VideoFrame], region: Region | None, 
 
 
 def _spots(pictures: Integers) -> list[Integers]:
-    """The pixels of each lamp, from pictures (frames, pixels)."""
+    """The pixel indices of each blinking lamp, from pictures of shape (frames, pixels)."""
     pixels = np.flatnonzero(np.ptp(pictures, axis=0) >= LEAST_SWING)
-    merit = np.concatenate([_merit(values) for values in _courses(pictures, pixels)])
-    best = np.argsort(-merit)[: np.count_nonzero(merit)]
-    pixels, merit = pixels[best], merit[best]
+    score = np.concatenate([_blink_score(values) for values in _time_series(pictures, pixels)])
+    best = np.argsort(-score)[: np.count_nonzero(score)]
+    pixels, score = pixels[best], score[best]
     spots: list[Integers] = []
     while len(pixels) and len(spots) < CANDIDATES:
-        course = next(_courses(pictures, pixels[:1]))[:, 0]
-        along = [course @ values / np.linalg.norm(values, axis=0) for values in _courses(pictures, pixels)]
-        alike = np.concatenate(along) > ALIKE * np.linalg.norm(course)
-        spots.append(pixels[alike & (merit > ALIKE * merit[0])][:SPOT_PIXELS])
-        pixels, merit = pixels[~alike], merit[~alike]
+        series = next(_time_series(pictures, pixels[:1]))[:, 0]
+        along = [series @ values / np.linalg.norm(values, axis=0) for values in _time_series(pictures, pixels)]
+        alike = np.concatenate(along) > SAME_LAMP * np.linalg.norm(series)
+        spots.append(pixels[alike & (score > SAME_LAMP * score[0])][:SPOT_PIXELS])
+        pixels, score = pixels[~alike], score[~alike]
     return spots
 
 
-def _courses(pictures: Integers, pixels: Integers) -> Iterator[Floats]:
-    """Those pixels' brightness less its mean, (frames, pixels), a few at a time."""
+def _time_series(pictures: Integers, pixels: Integers) -> Iterator[Floats]:
+    """Those pixels' brightness minus its mean, as (frames, pixels), in batches that bound the memory."""
     for part in np.array_split(pixels, len(pixels) // 1000 + 1):
         values = pictures[:, part].astype(np.float32)
         yield values - values.mean(axis=0)
 
 
-def _merit(values: Floats) -> Floats:
-    """Positive for pixels that switch between two clear levels, and more so where they keep doing it."""
+def _blink_score(values: Floats) -> Floats:
+    """Positive for pixels that switch between two distinct levels, and higher if they do so throughout."""
     lit = values > (values.min(axis=0) + values.max(axis=0)) / 2
     share = lit.mean(axis=0, dtype=np.float32)
     between = (values * lit).mean(axis=0) ** 2 / (share * (1 - share))
-    clarity = between / ((values * values).mean(axis=0) - between + ROUNDING_VARIANCE)
+    separation = between / ((values * values).mean(axis=0) - between + ROUNDING_VARIANCE)
     switches = lit[1:] != lit[:-1]
     edges, frames = np.count_nonzero(switches, axis=0), np.arange(len(switches), dtype=np.int16)[:, None]
     # A pixel that an animal crosses now and then has long waits between its edges.
     waited = (frames - np.maximum.accumulate(frames * switches)).mean(axis=0)
     steadiness = np.minimum(len(values) / (2 * waited + 1), STEADY_RUNS)
     blinks = (edges >= LEAST_EDGES) & (edges * SHORTEST_MEAN_RUN < len(values))
-    return np.asarray(blinks * steadiness * np.log(np.maximum(clarity / NOISE_CLARITY, 1)))
+    return np.asarray(blinks * steadiness * np.log(np.maximum(separation / NOISE_SEPARATION, 1)))

@@ -21,24 +21,24 @@ BRIGHTNESS_HEADING = re.compile(r".*(bright|mean|intensity|value|led|gr[ae]y|lum
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    frames: Integers  # (N,) their numbers
+    frames: Integers  # (N,) the frame numbers
     time_s: Floats  # (N,) rising, by the camera's clock
     brightness: Floats  # (N,)
-    led_px: tuple[int, int] | None = None  # where in the picture, from its top left
+    led_px: tuple[int, int] | None = None  # the LED's x and y in the picture, from the top left
 
     @cached_property
     def period_s(self) -> float:
-        """Between frames, where none is missing. Timestamps are often rounded to a millisecond, hence the mean."""
+        """The frame period. It is a mean over the steps without a gap, since timestamps are often rounded to 1 ms."""
         steps_s = np.diff(self.time_s)
         return float(steps_s[steps_s < 1.6 * np.median(steps_s)].mean())
 
     def filmed_at(self, fps: float) -> "Trace":
-        """For a file that plays in slow motion."""
+        """The trace retimed to the true frame rate, for a file that plays in slow motion."""
         slots = np.cumsum(np.round(np.diff(self.time_s, prepend=self.time_s[0]) / self.period_s).clip(1)) - 1
         return replace(self, time_s=slots / fps)
 
     def edges_s(self) -> Floats:
-        """When the brightness passes half way. An edge that falls among missing frames is left out."""
+        """The times at which the brightness crosses half way. An edge that falls among missing frames is left out."""
         low, high = np.percentile(self.brightness, [3, 97])
         above = self.brightness - (low + high) / 2
         clear = np.flatnonzero(np.abs(above) > HYSTERESIS * (high - low))
@@ -57,14 +57,16 @@ def read_trace(path: Path, fps: float | None) -> Trace:
     """A table with a column of brightness, and perhaps one of times or of frame numbers."""
     lines, columns = _table(path)
 
-    def take(heading: re.Pattern[str]) -> tuple[str, Floats] | tuple[str, None]:
+    def pop_column(heading: re.Pattern[str]) -> tuple[str, Floats] | tuple[str, None]:
         return next((columns.pop(at) for at, (name, _) in enumerate(columns) if heading.fullmatch(name)), ("", None))
 
-    (time_name, time_s), (_, frames), (_, brightness) = map(take, (TIME_HEADING, FRAME_HEADING, BRIGHTNESS_HEADING))
+    (time_name, time_s), (_, frames), (_, brightness) = map(
+        pop_column, (TIME_HEADING, FRAME_HEADING, BRIGHTNESS_HEADING)
+    )
     if time_s is not None and (unit := TIME_HEADING.fullmatch(time_name)):
         time_s = time_s * SECONDS_PER_UNIT[unit[1].lower()]
     if time_s is None and frames is None and len(columns) > (brightness is None) and (np.diff(columns[0][1]) > 0).all():
-        first = columns.pop(0)[1]  # as ImageJ has it, with no heading
+        first = columns.pop(0)[1]  # ImageJ writes this column without a heading
         frames, time_s = (first, None) if (first % 1 == 0).all() else (None, first)
     if brightness is None and len(columns) != 1:
         raise InputError(path, "it has no column that is clearly the LED's", "Head that column `brightness`")
@@ -77,14 +79,13 @@ def read_trace(path: Path, fps: float | None) -> Trace:
         (np.diff(time_s, prepend=-np.inf) <= 0, "is not later than the line before"),
     ):
         if faults.any():
-            raise InputError(
-                path, f"line {lines[faults.argmax()]} {cause}", "Give one full row for each frame, in order"
-            )
+            remedy = "Give one full row for each frame, in order"
+            raise InputError(path, f"line {lines[faults.argmax()]} {cause}", remedy)
     return Trace(frames.astype(int), time_s, brightness)
 
 
 def _table(path: Path) -> tuple[list[int], list[tuple[str, Floats]]]:
-    """The lines that hold the data, and each column that has numbers, with its heading."""
+    """The line numbers of the data rows, and the heading and values of each numeric column."""
     texts = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     middle = " ".join(text.strip() for text in texts[len(texts) // 2 :][:3])
     delimiter = next((mark for mark in ";\t," if mark in middle), " ")
