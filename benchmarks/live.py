@@ -17,12 +17,12 @@ from noctule.capture.playback import replaying
 from tests.capture.rig import save_array
 from tests.console.rig import Console
 
-WARM_UP_S = 6.0  # of the recording, in which the service starts and the clocks lock
+WARM_UP_S = 6.0  # the start of the recording is not measured, because the service starts and the clocks lock in it
 
 
 @click.command()
 @click.option("--nodes", type=int, multiple=True, default=(4, 8), show_default=True)
-@click.option("--seconds", default=30.0, show_default=True, help="Measured, for each count of nodes.")
+@click.option("--seconds", default=30.0, show_default=True, help="How long to measure, for each count of nodes.")
 @click.option("--seed", default=11, show_default=True)
 def main(nodes: tuple[int, ...], seconds: float, seed: int) -> None:
     print(f"The page answers {demo_start_s():.2f} s after `noctule demo` (target 5 s).")
@@ -88,7 +88,7 @@ def cpu_s(service: psutil.Process) -> float:
 
 
 async def listen(url: str, service: psutil.Process, until: float) -> tuple[dict, list[float]]:
-    """Each call with the instant at which it came, and the service's memory at each status."""
+    """Each call with the time at which it was received, and the service's memory at each status."""
     received, memory_mb = {}, []
     async with aiohttp.ClientSession() as session, session.ws_connect(f"{url}api/live") as feed:
         while time.monotonic() < until:

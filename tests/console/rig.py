@@ -41,7 +41,7 @@ class Console:
             self.end()
 
     def end(self, number=signal.SIGINT):
-        """What it printed. It has to end without an error, and leave no process behind."""
+        """Send the signal, and return what the service printed. It must end without an error, and leave no process."""
         family = psutil.Process(self.process.pid).children(recursive=True)
         self.process.send_signal(number)
         try:
@@ -71,7 +71,7 @@ class Console:
         return self.api("GET", "status")
 
     def until(self, condition, timeout_s=90.0):
-        """The first status that meets it."""
+        """Poll the status, and return the first one that meets the condition."""
         return until(lambda: (condition(status := self.status()) and status) or time.sleep(0.05), timeout_s)
 
     def flight(self, name):
@@ -113,7 +113,7 @@ def is_alive(process):
 
 @contextmanager
 def simulated_cage(folder, preset="cage", **changes):
-    """Daemons that play a scene round and round, and its simulation."""
+    """Yield daemons that play a simulated scene in a loop, and the simulation."""
     scene = simulation.looped(replace(simulation.PRESETS[preset], **changes), LOOP_S)
     made = simulation.simulate(folder / "simulated", scene, write_truth=False)
     with replaying(made.recording, made.array, repeat="seamless") as live:

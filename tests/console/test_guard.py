@@ -50,7 +50,7 @@ def test_no_name_leads_out_of_its_folder(console, path):
 
 
 @pytest.mark.parametrize("body", [b"{", b"[]", b'{"track": "two"}', b'{"colour": 1}', b"\xff"])
-def test_a_bad_body_gets_its_cause(console, body):
+def test_a_bad_body_is_refused_with_the_cause(console, body):
     code, answer = console.fetch("PUT", "/api/captures/night/calls/1/edit", body)
     assert (code, list(answer)) == (400, ["error"])
 
@@ -59,13 +59,13 @@ def test_a_body_is_bounded(console):
     assert console.fetch("PUT", "/api/captures/night/calls/1/edit", b" " * 300_000)[0] == 413
 
 
-def test_beyond_loopback_a_token_is_made_up():
+def test_beyond_loopback_a_token_is_generated():
     with listening("0.0.0.0", 0, None) as first, listening("0.0.0.0", 0, None) as second:
         assert first.urls[0] == f"http://127.0.0.1:{first.guard.port}/?token={first.guard.token}"
         assert len(first.guard.token) > 20 and first.guard.token != second.guard.token
 
 
-def test_a_token_is_demanded_for_everything(viewing):
+def test_a_token_is_required_for_everything(viewing):
     with Console(*viewing, "--token", TOKEN) as guarded:
         for path in ("/", "/page/main.js", "/api/status", "/api/live", "/api/status?token=wr%C3%B6ng"):
             assert guarded.fetch("GET", path)[0] == 401

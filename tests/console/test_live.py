@@ -73,7 +73,7 @@ def test_a_night_from_ready_to_review(tmp_path):
     assert (manifest.mode, manifest.ending, manifest.frames_lost) == ("automatic", "stopped", 0)
 
 
-def test_bgg_takes_up_calls_that_tdoa_could_not_separate(tmp_path):
+def test_bgg_images_the_calls_that_tdoa_could_not_separate(tmp_path):
     first, second = PRESETS["pair"].callers
     alike = tuple(replace(caller, voice=second.voice, interval_s=0.04) for caller in (first, second))
 
@@ -118,7 +118,7 @@ def test_analysis_that_stalls_or_dies_does_not_disturb_the_recording(tmp_path):
     assert all(stream.confirmed and not stream.gaps for stream in assert_is_the_noise(folder).streams)
 
 
-def test_an_automatic_night_is_recorded_while_the_analysis_is_deaf(tmp_path):
+def test_an_automatic_night_is_recorded_while_the_analysis_is_down(tmp_path):
     with simulated_cage(tmp_path, callers=()) as (live, _), serve(tmp_path, live) as console:
         pid = console.until(lambda status: status["verdict"]["level"] == "ready")["analysis"]["pid"]
         assert console.api("PUT", "automatic", {"on": True})["capture"] is None
@@ -143,7 +143,7 @@ def test_a_service_that_restarts_goes_on_with_its_capture(tmp_path, number):
     assert (manifest.ending, manifest.frames_lost, len(manifest.streams)) == ("stopped", 0, 2)
 
 
-def test_a_stalled_page_is_let_go_and_costs_no_frames(tmp_path):
+def test_a_stalled_page_is_disconnected_and_costs_no_frames(tmp_path):
     with noise_cage(tmp_path, rate_hz=192_000) as live, serve(tmp_path, live) as console:
         folder = Path(console.api("POST", "start")["folder"])
         with console.stalled_viewer("monitor?node=node01&channel=1&heterodyne_hz=45000") as viewer:

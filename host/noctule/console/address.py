@@ -1,4 +1,4 @@
-"""Where the service is found by default. The commands read this, so it imports nothing."""
+"""The service's default address. This module imports nothing, because `noctule --help` loads it."""
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8750

@@ -1,4 +1,4 @@
-"""What requests may hold, and the form of the answers."""
+"""The schemas of the requests, and the JSON of the answers."""
 
 from typing import TypeVar
 
@@ -13,27 +13,27 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Start(Body):
+class StartRequest(Body):
     labels: Labels = Labels()
 
 
-class Trigger(Start):
+class TriggerRequest(StartRequest):
     before_s: float | None = Field(None, gt=0, le=86400)
     after_s: float = Field(0.0, ge=0, le=86400)
 
 
-class Switch(Body):
+class AutomaticRequest(Body):
     on: bool
 
 
-class Listening(Body):
-    model_config = ConfigDict(extra="ignore")  # the token may stand beside these
+class MonitorQuery(Body):
+    model_config = ConfigDict(extra="ignore")  # the query may also hold the token
     node: str
     channel: int
     heterodyne_hz: float | None = Field(None, gt=0, le=1e6)
 
 
-class Correction(Body):
+class EditRequest(Body):
     rejected: bool = False
     track: int | None = Field(None, ge=0, le=10**9)
 
@@ -46,5 +46,5 @@ async def body(request: web.Request, model: type[Model]) -> Model:
 
 
 def answer(value: object, status: int = 200) -> web.Response:
-    """A string is JSON already."""
+    """A JSON response. A string is taken to be encoded already."""
     return web.json_response(text=value if isinstance(value, str) else as_json(value), status=status)

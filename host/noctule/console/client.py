@@ -13,12 +13,12 @@ TIMEOUT_S = 20.0  # longer than the service waits for a capture's last frames
 
 
 def start(url: str = DEFAULT_URL, *, token: str | None = None, **labels: str) -> dict[str, Any]:
-    """Begin a capture. The labels are `animal`, `trial`, `condition` and `notes`; those left out stay as they are."""
+    """Begin a capture. The labels are `animal`, `trial`, `condition` and `notes`; those left out keep their values."""
     return _request(url, token, "POST", "start", {"labels": labels})
 
 
 def stop(url: str = DEFAULT_URL, *, token: str | None = None) -> dict[str, Any]:
-    """End the capture, and tell how it went."""
+    """End the capture, and return its length, counts of calls and problems."""
     return _request(url, token, "POST", "stop", {})
 
 
@@ -30,7 +30,7 @@ def trigger(
     after_s: float = 0.0,
     **labels: str,
 ) -> dict[str, Any]:
-    """Keep the seconds before now (by default as many as the service was told), and `after_s` more."""
+    """Capture from `before_s` before now (by default the service's `--before`) to `after_s` after now."""
     return _request(url, token, "POST", "trigger", {"labels": labels, "before_s": before_s, "after_s": after_s})
 
 
@@ -40,7 +40,7 @@ def status(url: str = DEFAULT_URL, *, token: str | None = None) -> dict[str, Any
 
 
 def _request(url: str, token: str | None, method: str, action: str, body: object) -> dict[str, Any]:
-    """Straight to the service: a proxy in the environment must not be handed the token."""
+    """Uses `http.client`, which ignores the environment's proxy settings, so that no proxy receives the token."""
     place = url.partition("?")[0]
     try:
         parts = urlsplit(url if "//" in url else f"//{url}")

@@ -51,7 +51,9 @@ def demo(
         looped = simulation.looped(simulation.preset(scene), LOOP_S)
         made = simulation.simulate(scratch / "simulated", looped, write_truth=False)
         live = stack.enter_context(replaying(made.recording, made.array, repeat="seamless", backlog_s=BACKLOG_S))
-        settings = LiveSettings(also_review={"Simulated flight": LibraryItem(made.recording, scratch / TABLE_NAME, made.array)})
+        settings = LiveSettings(
+            also_review={"Simulated flight": LibraryItem(made.recording, scratch / TABLE_NAME, made.array)}
+        )
         folder = kept or scratch / "captures"
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -59,7 +61,7 @@ def demo(
             service = LiveService(live.array, folder, settings)
             async with service.started():
                 async with serving(service, endpoint, browser):
-                    say(f"{len(live.daemons)} daemons play a simulated cage. The console is at {listener}")
+                    say(f"{len(live.daemons)} daemons play a simulated cage. The console is at {endpoint}")
                     say("Ctrl-C ends the demo." + ("" if kept else " Its captures go with it, unless you give --out."))
                     await _first_position(service, shutdown)
                     wanted = kept and shutdown.signal is None

@@ -1,4 +1,4 @@
-"""Who may use the service. Its microphones also hear speech, and any web page can send a request to loopback."""
+"""Access control. It is needed because the microphones pick up speech, and any web page can reach loopback."""
 
 import hmac
 import socket
@@ -28,7 +28,7 @@ async def add_headers(_request: web.Request, response: web.StreamResponse) -> No
 
 @dataclass(frozen=True)
 class Guard:
-    host: str  # what the service was told to listen on
+    host: str  # the value of --host
     port: int
     token: str | None
 
@@ -44,7 +44,7 @@ class Guard:
 
     def _foreign(self, request: web.Request) -> web.Response | None:
         host = request.headers.get("Host", "").lower()
-        # Any other name could be one that a web page has pointed at this machine.
+        # Only known names are accepted, because a web page can point its own name at this machine (DNS rebinding).
         machine = socket.gethostname().lower()
         reached_at = request.get_extra_info("sockname", [""])[0]
         names = {*LOOPBACK_NAMES, reached_at, self.host.lower()}
@@ -58,14 +58,14 @@ class Guard:
         return None
 
     def _without_token(self, request: web.Request, token: str) -> web.Response | None:
-        cookie = f"noctule-{self.port}"  # cookies do not keep ports apart
+        cookie = f"noctule-{self.port}"  # a browser shares cookies between all the ports of a host
         in_address = request.query.get("token")
         in_header = request.headers.get("Authorization", "").removeprefix("Bearer ")
         offered = (in_address or "", in_header, request.cookies.get(cookie, ""))
         if not any(hmac.compare_digest(one.encode(errors="replace"), token.encode()) for one in offered):
             return refusal(401, "This service needs its token. Use the address that it printed, or give --token.")
         if in_address and request.path == "/":
-            response = web.Response(status=303, headers={"Location": "/"})  # takes the token out of sight
+            response = web.Response(status=303, headers={"Location": "/"})  # removes the token from the address bar
             response.set_cookie(cookie, token, httponly=True, samesite="Lax")
             return response
         return None

@@ -5,9 +5,9 @@ from typing import Any
 
 from aiohttp import web
 
-from noctule.console.bodies import Correction, answer, body
+from noctule.console.bodies import EditRequest, answer, body
 from noctule.console.service import review
-from noctule.console.service.library import Subject
+from noctule.console.service.library import LibraryItem
 from noctule.console.service.service import Service
 from noctule.errors import InputError
 
@@ -18,16 +18,16 @@ CALL = CAPTURE + r"/calls/{call_id:\d{1,12}}"
 def review_routes(service: Service) -> web.RouteTableDef:
     routes, library = web.RouteTableDef(), service.library
 
-    def subject_of(request: web.Request) -> Subject:
+    def item_of(request: web.Request) -> LibraryItem:
         name = request.match_info["name"]
-        if (subject := library.subject(name)) is None:
+        if (item := library.item(name)) is None:
             raise web.HTTPNotFound(reason="There is no such capture")
-        if service.is_recording(subject.recording):
+        if service.is_recording(item.recording):
             raise InputError(name, "it is still being recorded", "Stop it first")
-        return subject
+        return item
 
     async def on_call(request: web.Request, job: Callable[..., Any], *arguments: Any) -> Any:
-        return await library.review(job, subject_of(request), int(request.match_info["call_id"]), *arguments)
+        return await library.review(job, item_of(request), int(request.match_info["call_id"]), *arguments)
 
     @routes.get("/api/captures")
     async def captures(_request: web.Request) -> web.Response:
@@ -35,16 +35,16 @@ def review_routes(service: Service) -> web.RouteTableDef:
 
     @routes.get(CAPTURE)
     async def flight(request: web.Request) -> web.Response:
-        subject = subject_of(request)
-        if (progress := library.progress(subject)) is not None:
+        item = item_of(request)
+        if (progress := library.progress(item)) is not None:
             return answer({"progress": progress}, status=202)
-        return answer(await library.review(review.flight, subject))
+        return answer(await library.review(review.flight, item))
 
     @routes.get(CAPTURE + "/tables/{table}")
     async def table(request: web.Request) -> web.Response:
         if (name := request.match_info["table"]) not in review.TABLES:
             raise web.HTTPNotFound(reason="There is no such table")
-        data = await library.review(review.table, subject_of(request), name)
+        data = await library.review(review.table, item_of(request), name)
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return web.Response(body=data, content_type="text/csv", charset="utf-8", headers=headers)
 
@@ -66,7 +66,7 @@ def review_routes(service: Service) -> web.RouteTableDef:
 
     @routes.put(CALL + "/edit")
     async def edit(request: web.Request) -> web.Response:
-        asked = await body(request, Correction)
+        asked = await body(request, EditRequest)
         await on_call(request, review.edit, asked.rejected, asked.track)
         service.feed.publish({"type": "edited", "capture": request.match_info["name"]})
         return answer(asked)

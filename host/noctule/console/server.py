@@ -1,4 +1,4 @@
-"""Listening, and serving until told to end."""
+"""The HTTP server: its socket, its start and stop, and the signals that end it."""
 
 import asyncio
 import errno
@@ -32,22 +32,22 @@ from noctule.errors import InputError
 TOKEN_FORM = re.compile(r"[\w.~-]{12,200}", re.ASCII)
 
 _log = logging.getLogger(__name__)
-# The sender of something that is not HTTP is told so; the operator needs no traceback of it.
+# A malformed request already gets an error response, so its traceback is kept out of the operator's terminal.
 _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @dataclass(frozen=True)
-class Listener:
+class Endpoint:
     socket: socket.socket
     guard: Guard
 
     @property
     def urls(self) -> list[str]:
-        """One for each of this machine's addresses that it listens on, loopback first."""
+        """A URL for each address that the socket listens on, loopback first."""
         hosts = [self.guard.host]
         if ipaddress.ip_address(self.socket.getsockname()[0]).is_unspecified:
             own = [each for adapter in ifaddr.get_adapters() for each in adapter.ips]
-            # An IPv6 address comes with its flow and scope; one with a scope is of no use in a browser.
+            # ifaddr gives an IPv6 address as (address, flow, scope). Browsers cannot use one that has a scope.
             six = [each.ip[0] for each in own if isinstance(each.ip, tuple) and not each.ip[2]]
             hosts = (
                 six if self.socket.family == socket.AF_INET6 else [each.ip for each in own if isinstance(each.ip, str)]
@@ -61,10 +61,11 @@ class Listener:
 
 
 @contextmanager
-def listening(host: str, port: int | None, token: str | None) -> Iterator[Listener]:
-    """Take the port before anything else is begun. None is the usual port, or any if that is taken.
+def listening(host: str, port: int | None, token: str | None) -> Iterator[Endpoint]:
+    """Bind the port. This is done first, so that a port in use is reported before anything else has started.
 
-    Beyond loopback a token is demanded, and made up if none is given.
+    A `port` of None means the default port, or any free one if that is in use. On an address other than loopback a
+    token is required, and one is generated if none is given.
     """
     if token is not None and not TOKEN_FORM.fullmatch(token):
         raise InputError("--token", "it needs 12 or more letters, digits, - or _", "Leave it out, and one is made")
@@ -72,7 +73,7 @@ def listening(host: str, port: int | None, token: str | None) -> Iterator[Listen
         address, port = bound.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             token = token or secrets.token_urlsafe(16)
-        yield Listener(bound, Guard(host, port, token))
+        yield Endpoint(bound, Guard(host, port, token))
 
 
 def _bind(host: str, port: int | None) -> socket.socket:
@@ -89,26 +90,26 @@ def _bind(host: str, port: int | None) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(service: Service, listener: Listener, browser: bool) -> AsyncIterator[None]:
-    runner = web.AppRunner(application(service, listener.guard), logger=_log, access_log=None, shutdown_timeout=0.5)
+async def serving(service: Service, endpoint: Endpoint, browser: bool) -> AsyncIterator[None]:
+    runner = web.AppRunner(application(service, endpoint.guard), logger=_log, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener.socket).start()
+        await web.SockSite(runner, endpoint.socket).start()
         if browser:
-            threading.Thread(target=_open_browser, args=[listener.urls[0]], daemon=True).start()
+            threading.Thread(target=_open_browser, args=[endpoint.urls[0]], daemon=True).start()
         yield
     finally:
         await runner.cleanup()
 
 
 def _open_browser(url: str) -> None:
-    """From a session of its own, so that Ctrl-C spares the browser and a text browser cannot take the terminal."""
+    """Uses a new session, so that Ctrl-C does not end the browser and a text browser cannot take over the terminal."""
     script = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
     command, silent = [sys.executable, "-P", "-c", script], subprocess.DEVNULL
     subprocess.run(command, input=url.encode(), stdout=silent, stderr=silent, start_new_session=True, check=False)
 
 
-class Ending:
+class Shutdown:
     """Turns Ctrl-C, SIGTERM and a closed terminal into a request to end, so that no clean-up is cut short."""
 
     def __init__(self) -> None:
@@ -116,10 +117,10 @@ class Ending:
         self._first_at = self._last_at = 0.0
         self._before: dict[int, Any] = {}
 
-    def __enter__(self) -> "Ending":
+    def __enter__(self) -> "Shutdown":
         if threading.current_thread() is threading.main_thread():
             numbers = [signal.SIGINT, signal.SIGTERM]
-            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP, and that must stay so
                 numbers.append(signal.SIGHUP)
             self._before = {number: signal.signal(number, self._note) for number in numbers}
         return self
@@ -129,15 +130,15 @@ class Ending:
             signal.signal(number, handler)
 
     @property
-    def is_impatient(self) -> bool:
-        """Whether a second request has come. Some shells pass one Ctrl-C on twice, and that does not count."""
+    def is_repeated(self) -> bool:
+        """Whether a second signal has come. One within 0.5 s is not counted: some shells deliver a Ctrl-C twice."""
         return self._last_at > self._first_at + 0.5
 
     async def wait(self, seconds: float = math.inf) -> bool:
-        """Whether it is time to end."""
+        """Wait up to `seconds` for a signal, and return whether one has come."""
         deadline = time.monotonic() + seconds
         while self.signal is None and (left_s := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(left_s, 0.1))  # a signal handler may not touch the event loop
+            await asyncio.sleep(min(left_s, 0.1))  # polled, since a signal handler may not touch the event loop
         return self.signal is not None
 
     def _note(self, number: int, _frame: object) -> None:

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from noctule.cage.array import Array
 from noctule.capture.controller import BEFORE_S, QUIET_S
-from noctule.capture.weather_sensor import open_weather
+from noctule.capture.serial_ports import open_weather
 from noctule.console.address import DEFAULT_HOST, DEFAULT_PORT
-from noctule.console.server import Shutdown, Endpoint, listening, serving
+from noctule.console.server import Endpoint, Shutdown, listening, serving
 from noctule.console.service import review
 from noctule.console.service.library import TABLE_NAME, Library, LibraryItem, captures_in
 from noctule.console.service.live import LiveService, LiveSettings
 from noctule.console.service.service import Service
 from noctule.console.status_text import capture_line
 from noctule.errors import InputError
-from noctule.printing import printable, print_line
+from noctule.printing import print_line, printable
 from noctule.recording import array_for
 from noctule.recording.manifest import is_capture
 
@@ -51,7 +51,7 @@ def serve(
         if not os.access(folder, os.W_OK):
             raise InputError(folder, "it cannot be written to", "Give --out another folder")
         async with service.started(), serving(service, endpoint, browser):
-            say(f"The console is at {listener}\nCaptures go to {folder}. Ctrl-C ends the service.")
+            say(f"The console is at {endpoint}\nCaptures go to {folder}. Ctrl-C ends the service.")
             printed = None
             while not await shutdown.wait(1.0):
                 if (verdict := service.status()["verdict"]) != printed and verdict.level != "wait":
@@ -67,7 +67,9 @@ def serve(
     with ExitStack() as stack:
         shutdown, endpoint = stack.enter_context(Shutdown()), stack.enter_context(listening(host, port, token))
         sensor = stack.enter_context(open_weather(weather)) if weather else None
-        settings = LiveSettings(before_s, quiet_s, automatic, sensor, on_finished=lambda ended: say(capture_line(ended)))
+        settings = LiveSettings(
+            before_s, quiet_s, automatic, sensor, on_finished=lambda ended: say(capture_line(ended))
+        )
         asyncio.run(run(settings, endpoint, shutdown))
 
 
@@ -106,7 +108,7 @@ def view(
     async def run(endpoint: Endpoint, shutdown: Shutdown) -> None:
         service = Service(Library(items))
         async with service.started(), serving(service, endpoint, browser):
-            say(f"The review is at {listener}\nCtrl-C ends it.")
+            say(f"The review is at {endpoint}\nCtrl-C ends it.")
             await shutdown.wait()
 
     with Shutdown() as shutdown, listening(host, port, token) as endpoint:

@@ -8,13 +8,13 @@ from aiohttp import web
 
 from noctule.console.service.feed import Feed
 
-MOST_SOCKETS = 64  # a page takes two
-UNSENT_BYTES = 1 << 16  # left to itself, the kernel would hold minutes of stale positions
+MOST_SOCKETS = 64  # each open page uses two
+UNSENT_BYTES = 1 << 16  # the kernel's default send buffer would hold minutes of stale positions
 SOCKETS = web.AppKey("sockets", set[asyncio.Transport])
 
 
 async def relay(request: web.Request, feed: Feed, first: str | None = None) -> web.StreamResponse:
-    """Until the viewer leaves, or stalls for so long that the feed lets it go."""
+    """Send the feed's messages until the viewer disconnects, or stalls for so long that its queue overflows."""
     transport, sockets = request.transport, request.app[SOCKETS]
     if transport is None or len(sockets) >= MOST_SOCKETS:
         raise web.HTTPServiceUnavailable(reason=f"{MOST_SOCKETS} WebSockets are open already. Close some pages")
@@ -36,7 +36,7 @@ async def relay(request: web.Request, feed: Feed, first: str | None = None) -> w
         sockets.add(transport)
         sender = asyncio.create_task(send(waiting))
         try:
-            async for _ in socket:  # viewers have nothing to say, but reading answers their pings and sees them go
+            async for _ in socket:  # viewers send no data, but reading answers pings and detects a disconnection
                 pass
         finally:
             sender.cancel()

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from noctule.console.service.monitor import BINS, COLUMN_S, SOUND, SPECTROGRAM, Monitor, Tuning
+from noctule.console.service.messages import Tuning
+from noctule.console.service.monitor import COLUMN_S, SOUND, SPECTROGRAM, Heterodyne, Monitor
+from noctule.console.service.spectrogram import BINS
 from noctule.recording.blocks import Block
 
 RATE_HZ = 284_900
@@ -37,5 +39,11 @@ def test_the_heterodyne_gives_the_difference_tone_without_clicks():
     assert power[at_tone].sum() > 0.999 * power.sum()
 
 
-def test_the_heterodyne_is_deaf_outside_its_band():
+def test_the_heterodyne_rejects_a_tone_outside_its_band():
     assert sound_of(70_000, 45_000)[0].std() < 0.01 * sound_of(47_000, 45_000)[0].std()
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 16000])
+def test_the_heterodyne_works_at_a_sample_rate_too_low_for_its_band(rate_hz):
+    tone = np.sin(2 * np.pi * 1500 / rate_hz * np.arange(rate_hz)).astype(np.float32)
+    assert Heterodyne(1000, rate_hz).feed(tone).std() == pytest.approx(1, abs=0.05)

@@ -1,4 +1,4 @@
-// The page's only way to the service; docs/http-api.md describes the other end.
+// All of the page's communication with the service. docs/http-api.md describes the API.
 
 const RETRY_MS = 700;
 
@@ -14,7 +14,7 @@ export async function request(method, path, body) {
 
 /**
  * Keeps a WebSocket open until the returned function is called.
- * A pulled cable closes nothing, so a silence of `silenceMs` counts as a loss too.
+ * A pulled cable does not close the socket, so it also reconnects after `silenceMs` without a message.
  */
 export function subscribe(path, { onMessage, onLost = () => {}, silenceMs = 4000 }) {
   let socket, timer;

@@ -8,7 +8,7 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** Leaves the page alone if nothing changed: that saves a layout, and a screen reader says nothing twice. */
+/** Leaves the page alone if nothing changed: that saves a layout, and a screen reader does not repeat the text. */
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }

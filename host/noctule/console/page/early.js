@@ -1,2 +1,2 @@
-// Runs before the first paint, so that eyes used to the dark never get a flash of the other theme.
+// Runs before the first paint, so that a flash of the wrong theme cannot spoil the operator's night vision.
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "dark";

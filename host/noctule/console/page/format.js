@@ -1,4 +1,4 @@
-// Numbers as the page shows them. What is not known is a dash.
+// Numbers as the page shows them. An unknown value is shown as a dash.
 
 export const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
 export const signed = (value, digits) => (value > 0 && Number(value.toFixed(digits)) ? "+" : "") + fixed(value, digits);
@@ -15,7 +15,7 @@ export function clock(seconds) {
 
 export const speed = (call) => (call.velocity_m_s ? Math.hypot(...call.velocity_m_s) : null);
 
-/** The root of the mean squared distance from the truth that a covariance states. */
+/** The rms position error, which is the square root of the covariance's trace. */
 export function plusMinusMm({ covariance_m2: c }) {
   const mm = 1000 * Math.sqrt(c[0][0] + c[1][1] + c[2][2]);
   return `± ${fixed(mm, mm < 10 ? 1 : 0)}`;

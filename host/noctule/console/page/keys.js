@@ -1,9 +1,9 @@
-// One key for each thing. A control names its key in `data-key`; the key works while that control is in sight.
+// Keyboard shortcuts. A control names its key in `data-key`, and the key works while that control is visible.
 
 const bindings = [];
 const isVisible = (target) => !target.closest("[hidden]");
 
-/** For keys without a control of their own: `action` runs while `scope` is in sight. */
+/** For keys without a control of their own: the key runs `action` while `scope` is visible. */
 export const bindKey = (key, scope, action) => bindings.push({ key, scope, action });
 
 function belongsToField({ target, key }) {

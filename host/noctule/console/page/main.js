@@ -1,4 +1,4 @@
-// Joins the parts: the header, the link to the service, and which of live and review is in sight.
+// The entry point: the header, the connection to the service, and switching between the live view and the review.
 
 import { request, subscribe } from "./api.js";
 import { $, setPressed, setText, toast } from "./dom.js";
@@ -23,8 +23,8 @@ function route() {
   $("review").hidden = !reviewing;
   setPressed($("show-live"), !reviewing);
   setPressed($("show-review"), reviewing);
-  live.setInSight(!reviewing && !document.hidden);
-  review.setInSight(reviewing, name && decodeURIComponent(name));
+  live.setVisible(!reviewing && !document.hidden);
+  review.setVisible(reviewing, name && decodeURIComponent(name));
 }
 
 async function onConnected(status) {

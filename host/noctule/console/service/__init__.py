@@ -1,1 +1,1 @@
-"""What runs behind the console: recording, analysis in a process of its own, and the review of captures."""
+"""The service behind the console: recording, the live analysis, and the review of captures."""

@@ -1,4 +1,4 @@
-"""The service's side of the live analysis: it keeps that process running, and passes on what it finds."""
+"""Starts the process of the live analysis, restarts it when it dies or hangs, and publishes its results."""
 
 import asyncio
 import math
@@ -13,18 +13,17 @@ from noctule.cage.air import Air
 from noctule.cage.array import Array
 from noctule.console.service.child import Child, Parent
 from noctule.console.service.feed import Feed
-from noctule.console.service.monitor import Tuning
+from noctule.console.service.messages import Diagnostics, ExcerptRequest, ImagingExcerpts, LiveCalls, Tuning
 from noctule.console.service.recent import KEPT_S
-from noctule.console.service.reports import Clips, ClipsWanted, Health, Heard
 from noctule.console.service.worker import Worker
 from noctule.errors import InputError
 
-QUIET_S = 1.5  # without a word, and it counts as stalled
-HUNG_S = 8.0  # without a word, and it is replaced
-STARTING_S = 60.0  # the same for its first word, on a slow machine
-RESTART_PAUSES_S = (0.2, 1.0, 2.0, 5.0)  # one that keeps on failing must not take the cores from the recording
+STALLED_S = 1.5  # the analysis is reported as stalled after this long without a message
+HUNG_S = 8.0  # it is restarted after this long without a message
+STARTING_S = 60.0  # the limit for its first message, which can take long on a slow machine
+RESTART_PAUSES_S = (0.2, 1.0, 2.0, 5.0)  # they grow, so that repeated failures leave the CPU to the recording
 MOST_MONITORS = 8
-MONITOR_WAITING = 160  # messages: a little more than the analysis sends at once after its longest lag
+MONITOR_WAITING = 160  # messages queued for a viewer: a little more than the burst after the analysis' longest lag
 
 
 @dataclass(frozen=True)
@@ -32,34 +31,36 @@ class AnalysisStatus:
     state: str  # starting, running, stalled or restarting
     pid: int | None
     lag_s: float
-    skipped_s: float  # in all, by skipping ahead
+    skipped_s: float  # the total length of sound that it has skipped to catch up
     restarts: int
-    missed_ago_s: float  # since it last skipped or was restarted
+    missed_ago_s: float  # the time since it last skipped ahead or was restarted
     fault: str | None  # why it cannot run at all
 
 
-class Analyst:
-    def __init__(self, array: Array, feed: Feed, on_heard: Callable[[Heard], None]) -> None:
-        self._array, self._feed, self._on_heard = array, feed, on_heard
-        self.health = Health()
+class AnalysisSupervisor:
+    def __init__(self, array: Array, feed: Feed, on_calls: Callable[[LiveCalls], None]) -> None:
+        self._array, self._feed, self._on_calls = array, feed, on_calls
+        self.diagnostics = Diagnostics()
         self._child: Child | None = None
-        self._spoke_at: float | None = None
+        self._last_message_at: float | None = None
         self._missed_at, self._skipped_s, self._restarts = -math.inf, 0.0, 0
         self._fault: str | None = None
         self._monitors: dict[Tuning, Feed] = {}
         self._imager = Worker()
-        self._unseparated: asyncio.Queue[Clips] = asyncio.Queue(1)
-        self._requested: asyncio.Queue[Clips] = asyncio.Queue()
+        self._unseparated: asyncio.Queue[ImagingExcerpts] = asyncio.Queue(1)
+        self._requested: asyncio.Queue[ImagingExcerpts] = asyncio.Queue()
         self._asking = asyncio.Lock()
 
     def status(self) -> AnalysisStatus:
         now = time.monotonic()
-        if self._spoke_at is None:
+        if self._last_message_at is None:
             state = "restarting" if self._restarts else "starting"
         else:
-            state = "stalled" if now > self._spoke_at + QUIET_S else "running"
+            state = "stalled" if now > self._last_message_at + STALLED_S else "running"
         pid, missed_ago_s = self._child.pid if self._child else None, now - self._missed_at
-        return AnalysisStatus(state, pid, self.health.lag_s, self._skipped_s, self._restarts, missed_ago_s, self._fault)
+        return AnalysisStatus(
+            state, pid, self.diagnostics.lag_s, self._skipped_s, self._restarts, missed_ago_s, self._fault
+        )
 
     def set_air(self, air: Air) -> None:
         if air != self._array.air:
@@ -83,26 +84,27 @@ class Analyst:
                 self._send(frozenset(self._monitors))
 
     async def image(self) -> dict[str, Any]:
-        """Run BGG on the latest call."""
+        """Run Bayesian grid-free imaging (BGG) on the latest call."""
         if self._asking.locked():
             raise InputError("BGG", "it is at work on another request", "Wait for that")
         async with self._asking:
             self._requested = asyncio.Queue()
-            self._send(ClipsWanted())
+            self._send(ExcerptRequest())
             try:
-                clips = await asyncio.wait_for(self._requested.get(), HUNG_S)
+                excerpts = await asyncio.wait_for(self._requested.get(), HUNG_S)
             except TimeoutError:
                 raise InputError("BGG", "the live analysis does not answer", "Try again once it runs") from None
-            if not clips.of_nodes:
+            if not excerpts.by_node:
                 raise InputError("BGG", f"no call was heard in the last {KEPT_S:g} s", "Ask while the bat calls")
-            return await self._image(clips)
+            return await self._image(excerpts)
 
     async def image_unseparated(self) -> None:
+        """Keep running BGG on the calls that TDoA could not separate."""
         try:
             while True:
-                clips = await self._unseparated.get()
-                with suppress(InputError):  # as for an array that BGG cannot use; whoever asks is told why
-                    await self._image(clips)
+                excerpts = await self._unseparated.get()
+                with suppress(InputError):  # BGG cannot use every array; only an explicit request reports that
+                    await self._image(excerpts)
         finally:
             await self._imager.close()
 
@@ -113,55 +115,55 @@ class Analyst:
             child = self._child = await Child.start(partial(_analyse, self._array), niceness=0)
             try:
                 child.send(frozenset(self._monitors))
-                await self._listen(child)
+                await self._receive(child)
             finally:
-                self._child, self._spoke_at, self.health = None, None, Health()
+                self._child, self._last_message_at, self.diagnostics = None, None, Diagnostics()
                 await child.end()
             self._restarts, self._missed_at = self._restarts + 1, time.monotonic()
             failures = failures + 1 if time.monotonic() < began_at + STARTING_S else 1
             await asyncio.sleep(RESTART_PAUSES_S[min(failures, len(RESTART_PAUSES_S)) - 1])
 
-    async def _listen(self, child: Child) -> None:
-        """Until the process dies or hangs."""
+    async def _receive(self, child: Child) -> None:
+        """Handle the process's messages until it dies or hangs."""
         with suppress(EOFError, TimeoutError):
             while True:
-                async with asyncio.timeout(HUNG_S if self._spoke_at else STARTING_S):
+                async with asyncio.timeout(HUNG_S if self._last_message_at else STARTING_S):
                     message = await child.receive()
                 if isinstance(message, InputError):
                     self._fault = str(message)
                     return
-                self._spoke_at = time.monotonic()
-                self._take(message)
+                self._last_message_at = time.monotonic()
+                self._handle(message)
 
-    def _take(self, message: Heard | Health | Clips | tuple[Tuning, bytes]) -> None:
-        if isinstance(message, Heard):
+    def _handle(self, message: LiveCalls | Diagnostics | ImagingExcerpts | tuple[Tuning, bytes]) -> None:
+        if isinstance(message, LiveCalls):
             for kind, calls in (("call", message.calls), ("unplaced", message.unplaced)):
                 for call in calls:
                     self._feed.publish({"type": kind, "unix_s": message.unix_s(call), **vars(call)})
-            self._on_heard(message)
-        elif isinstance(message, Health):
-            if message.skipped_s > self.health.skipped_s:
-                self._skipped_s += message.skipped_s - self.health.skipped_s
+            self._on_calls(message)
+        elif isinstance(message, Diagnostics):
+            if message.skipped_s > self.diagnostics.skipped_s:
+                self._skipped_s += message.skipped_s - self.diagnostics.skipped_s
                 self._missed_at = time.monotonic()
-            self.health = message
-        elif isinstance(message, Clips):
-            with suppress(asyncio.QueueFull):  # BGG is still at work; the call stays on record as it is
+            self.diagnostics = message
+        elif isinstance(message, ImagingExcerpts):
+            with suppress(asyncio.QueueFull):  # BGG is still busy, so this call is not imaged
                 (self._requested if message.requested else self._unseparated).put_nowait(message)
         elif message[0] in self._monitors:
             self._monitors[message[0]].publish(message[1])
 
-    async def _image(self, clips: Clips) -> dict[str, Any]:
-        sources = await self._imager.run(_separate, clips, self._array)
-        message = {"type": "image", "time_s": clips.time_s, "requested": clips.requested, "sources": sources}
+    async def _image(self, excerpts: ImagingExcerpts) -> dict[str, Any]:
+        sources = await self._imager.run(_separate, excerpts, self._array)
+        message = {"type": "image", "time_s": excerpts.time_s, "requested": excerpts.requested, "sources": sources}
         self._feed.publish(message)
         return message
 
-    def _send(self, order: object) -> None:
+    def _send(self, message: object) -> None:
         if self._child:
-            self._child.send(order)
+            self._child.send(message)
 
 
-# These two run in other processes. The imports stand inside them, so that the recorder never loads the solvers.
+# These two run in child processes. They import locally, so that the process that records never loads the solvers.
 
 
 def _analyse(array: Array, parent: Parent) -> None:
@@ -173,7 +175,7 @@ def _analyse(array: Array, parent: Parent) -> None:
         parent.send(error)
 
 
-def _separate(clips: Clips, array: Array) -> list[dict[str, Any]]:
+def _separate(excerpts: ImagingExcerpts, array: Array) -> list[dict[str, Any]]:
     from noctule.imaging.calls import separate_calls
 
-    return [vars(source) for source in separate_calls(clips.of_nodes, array, clips.time_s, starts=clips.starts)]
+    return [vars(source) for source in separate_calls(excerpts.by_node, array, excerpts.time_s, starts=excerpts.starts)]

@@ -1,4 +1,4 @@
-"""The array as a viewer draws it. Addresses and keys stay out."""
+"""The geometry of the array for the page to draw, without the nodes' addresses and keys."""
 
 import math
 
@@ -8,11 +8,11 @@ from noctule.cage.array import Array, Volume
 from noctule.types import Floats
 
 MARGIN_M = 0.5
-ROOMY = 2.0  # a volume so many times larger than the flight is open air, with no walls worth drawing
+OPEN_AIR_RATIO = 2.0  # a volume this many times larger than the flight is open air, and its walls are not drawn
 
 
-def scenery(array: Array, positions_m: list[Floats] | None = None) -> dict[str, object]:
-    """Where the volume is missing or far too large, a box around the microphones and the positions stands in."""
+def array_view(array: Array, positions_m: list[Floats] | None = None) -> dict[str, object]:
+    """If the volume is missing or far too large, a box around the microphones and the positions replaces it."""
     points = np.vstack([*(node.world_microphones_m for node in array.nodes), *(positions_m or [])])
     nodes = [
         {
@@ -27,7 +27,7 @@ def scenery(array: Array, positions_m: list[Floats] | None = None) -> dict[str, 
         for node in array.nodes
     ]
     volume = Volume(points.min(axis=0) - MARGIN_M, points.max(axis=0) + MARGIN_M)
-    if array.volume and not (positions_m and _diagonal_m(array.volume) > ROOMY * _diagonal_m(volume)):
+    if array.volume and not (positions_m and _diagonal_m(array.volume) > OPEN_AIR_RATIO * _diagonal_m(volume)):
         volume = array.volume
     return {"volume": volume, "nodes": nodes}
 

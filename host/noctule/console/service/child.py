@@ -1,7 +1,7 @@
-"""A process of our own, and pickled messages to and from it.
+"""A child process that exchanges pickled messages with its parent.
 
-Unlike one from `multiprocessing`, it does not import the user's script again, Ctrl-C does not reach it,
-and it ends with its parent however that ends.
+`multiprocessing` is not used, because this child must not import the user's script again, must not receive Ctrl-C,
+and must exit with its parent even if the parent is killed.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ _LENGTH = struct.Struct("<Q")
 
 
 class Child:
-    """The parent's end."""
+    """The child process, as its parent sees it."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin is not None and process.stdout is not None
@@ -29,13 +29,13 @@ class Child:
 
     @classmethod
     async def start(cls, main: Callable[["Parent"], None], niceness: int) -> Self:
-        """Run `main`, which has to be picklable, at that much below our own priority."""
+        """Run `main`, which must be picklable, in a new process whose niceness is raised by `niceness`."""
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-c", f"from {__name__} import run; run({niceness})"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            process_group=0,  # not a session: Linux weighs niceness only within one
+            process_group=0,  # a new session would defeat the niceness, which Linux compares only within a session
         )
         child = cls(process)
         child.send(main)
@@ -52,20 +52,20 @@ class Child:
 
     async def end(self) -> None:
         if self._process.returncode is None:
-            with suppress(ProcessLookupError):  # its own `kill` would reap it behind the event loop's back
+            with suppress(ProcessLookupError):  # `Process.kill` could reap the child before the event loop does
                 os.kill(self.pid, signal.SIGKILL)
         await self._process.communicate()
         self._to.close()
 
 
 class Parent:
-    """The child's end."""
+    """The parent process, as its child sees it."""
 
     def __init__(self) -> None:
         self.messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._to = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # a stray print must not land among the messages
-        threading.Thread(target=self._listen, daemon=True).start()
+        os.dup2(2, 1)  # redirect stdout to stderr, so that a stray print cannot corrupt the messages
+        threading.Thread(target=self._receive, daemon=True).start()
 
     def send(self, message: object) -> None:
         data = pickle.dumps(message)
@@ -75,7 +75,7 @@ class Parent:
         except BrokenPipeError:
             os._exit(0)
 
-    def _listen(self) -> None:
+    def _receive(self) -> None:
         source = os.fdopen(0, "rb")
         try:
             while True:

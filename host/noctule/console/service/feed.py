@@ -1,4 +1,4 @@
-"""Messages to any number of viewers, none of whom can hold up the service or make it grow."""
+"""Publishing messages to viewers. Each has a bounded queue, so none can block the service or use up its memory."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pydantic_core import to_json
 
-MOST_WAITING = 512  # messages for one viewer: more than two seconds of a feeding buzz
+MOST_WAITING = 512  # messages queued for one viewer, which is more than two seconds of a feeding buzz
 
 
 def as_json(value: object) -> str:
@@ -24,7 +24,7 @@ class Feed:
 
     @contextmanager
     def subscription(self, on_stalled: Callable[[], None]) -> Iterator[asyncio.Queue[str | bytes]]:
-        """A viewer who falls too far behind is let go, so that it never misses a message without knowing."""
+        """If the queue overflows, the subscription ends and `on_stalled` is called, so no message is lost silently."""
         waiting: asyncio.Queue[str | bytes] = asyncio.Queue(self._most_waiting)
         self._viewers[waiting] = on_stalled
         try:

@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A recording and its table of calls. An `array` of None stands for a capture's own."""
+class LibraryItem:
+    """A recording and its table of calls. If `array` is None, the array stored in the capture is used."""
 
     recording: Path
     table: Path
@@ -27,59 +27,59 @@ class Subject:
     time_expansion: float | None = None
 
 
-def captures_in(folder: Path, array: Array | None = None) -> dict[str, Subject]:
+def captures_in(folder: Path, array: Array | None = None) -> dict[str, LibraryItem]:
     captures = (manifest.parent for manifest in folder.glob(f"*/{MANIFEST_NAME}"))
-    return {capture.name: Subject(capture, capture / TABLE_NAME, array) for capture in captures}
+    return {capture.name: LibraryItem(capture, capture / TABLE_NAME, array) for capture in captures}
 
 
-def place(subject: Subject, progress: Progress) -> tuple[int, int]:
-    """Write the subject's table, and count the calls that were heard and placed."""
+def place(item: LibraryItem, progress: Progress) -> tuple[int, int]:
+    """Locate the recording, write its table, and return the numbers of calls heard and placed."""
     from noctule import locate  # only a worker loads the solvers
     from noctule.results.tables import write_findings
 
-    findings = locate(subject.recording, subject.array, time_expansion=subject.time_expansion, progress=progress)
-    write_findings(subject.table, findings)
+    findings = locate(item.recording, item.array, time_expansion=item.time_expansion, progress=progress)
+    write_findings(item.table, findings)
     return len(findings.calls) + len(findings.unplaced), len(findings.calls)
 
 
 class Library:
-    """Only what `subjects()` names can be reached, so a name from a request is never made into a path."""
+    """A name from a request is only looked up in `items()`. It is never made into a path, so it cannot escape."""
 
-    def __init__(self, subjects: Callable[[], dict[str, Subject]]) -> None:
-        self._subjects = subjects
+    def __init__(self, items: Callable[[], dict[str, LibraryItem]]) -> None:
+        self._items = items
         self._placer, self._reviewer = Worker(), Worker()
         self._placing: dict[Path, asyncio.Task[tuple[int, int]]] = {}
         self._progress: dict[Path, float] = {}
         self._entries: dict[tuple[Path, int], dict[str, Any]] = {}
 
-    def subject(self, name: str) -> Subject | None:
-        return self._subjects().get(name)
+    def item(self, name: str) -> LibraryItem | None:
+        return self._items().get(name)
 
     def entries(self) -> list[dict[str, Any]]:
-        """The newest first."""
-        entries = [{"name": name, **self._entry(subject.recording)} for name, subject in self._subjects().items()]
+        """A summary of each recording, the newest first."""
+        entries = [{"name": name, **self._entry(item.recording)} for name, item in self._items().items()]
         return sorted(entries, key=lambda entry: (str(entry["start_utc"] or ""), entry["name"]), reverse=True)
 
-    def place(self, subject: Subject) -> asyncio.Task[tuple[int, int]]:
-        """Have its table written, unless that is under way."""
-        table = subject.table
+    def place(self, item: LibraryItem) -> asyncio.Task[tuple[int, int]]:
+        """Start the job that writes the item's table, or return the one that was already started."""
+        table = item.table
         if table not in self._placing:
-            job = self._placer.run(place, subject, progress=lambda share: self._progress.update({table: share}))
+            job = self._placer.run(place, item, progress=lambda share: self._progress.update({table: share}))
             self._placing[table] = asyncio.create_task(job)
         return self._placing[table]
 
-    def progress(self, subject: Subject) -> float | None:
-        """How far its table is, or None once it is there. A table that exists is never written again."""
-        if subject.table not in self._placing and subject.table.exists():
+    def progress(self, item: LibraryItem) -> float | None:
+        """Start locating if the table is missing, and return the fraction done. Return None once the table exists."""
+        if item.table not in self._placing and item.table.exists():
             return None
-        if not self.place(subject).done():
-            return self._progress.get(subject.table, 0.0)
-        self._progress.pop(subject.table, None)
-        self._placing.pop(subject.table).result()
+        if not self.place(item).done():
+            return self._progress.get(item.table, 0.0)
+        self._progress.pop(item.table, None)
+        self._placing.pop(item.table).result()
         return None
 
-    async def review(self, job: Callable[..., Result], subject: Subject, *arguments: Any) -> Result:
-        return await self._reviewer.run(job, subject, *arguments)
+    async def review(self, job: Callable[..., Result], item: LibraryItem, *arguments: Any) -> Result:
+        return await self._reviewer.run(job, item, *arguments)
 
     async def close(self) -> None:
         for task in self._placing.values():
@@ -98,13 +98,13 @@ class Library:
                 return self._entries[version]
             manifest = read_manifest(recording)
         except (InputError, OSError):
-            return unknown  # opening it gives the cause
+            return unknown  # the error is reported when the user opens this capture
         entry = {
             "start_utc": manifest.start_utc,
             "seconds": manifest.duration_s,
             "frames_lost": manifest.frames_lost,
             "labels": manifest.labels,
         }
-        if manifest.ending:
+        if manifest.ending:  # only finished captures are cached, since the manifest of an open one keeps changing
             self._entries[version] = entry
         return entry

@@ -12,12 +12,12 @@ from noctule.cage.air import Air, speed_of_sound
 from noctule.cage.array import Array
 from noctule.capture import Capture, CaptureStatus, Controller, ControllerStatus
 from noctule.capture.controller import BEFORE_S, QUIET_S
-from noctule.console.service.analysis_supervisor import Analyst
-from noctule.console.service.library import TABLE_NAME, Library, Subject, captures_in
+from noctule.console.service.analysis_supervisor import AnalysisSupervisor
+from noctule.console.service.call_counter import CallCounter
+from noctule.console.service.library import TABLE_NAME, Library, LibraryItem, captures_in
+from noctule.console.service.messages import LiveCalls, NodeDiagnostics
 from noctule.console.service.readiness import SETTLING_S, problems, verdict
-from noctule.console.service.reports import Heard, NodeHealth
 from noctule.console.service.service import Service
-from noctule.console.service.tally import Tally
 from noctule.errors import InputError
 from noctule.network import LinkStatus
 from noctule.recording.manifest import Labels
@@ -25,60 +25,61 @@ from noctule.recording.streams import measured_air
 from noctule.results.findings import Call
 from noctule_node.source import WeatherSource
 
-TEND_S = 0.5
-LAST_FRAMES_S = 10.0  # a request waits this long for a capture to finish, and then tells how it stands
-TALLY_S = 3600.0  # far more than any backlog
-AUTOMATIC_MARK = ".automatic"  # in the folder of captures, so that a service which restarts goes on listening
+UPDATE_S = 0.5
+LAST_FRAMES_S = 10.0  # a request waits at most this long for a capture to finish, then returns its current state
+CALL_TIMES_KEPT_S = 3600.0  # far longer than a node's backlog, which is as far as a trigger can reach back
+AUTOMATIC_FILE = ".automatic"  # exists in the folder of captures in automatic mode, so the mode survives a restart
 
 
 @dataclass(frozen=True)
-class Settings:
+class LiveSettings:
     before_s: float = BEFORE_S  # kept before a trigger, and before the first call of an automatic capture
-    quiet_s: float = QUIET_S  # without calls, after which an automatic capture ends
+    quiet_s: float = QUIET_S  # an automatic capture ends after this long without calls
     automatic: bool = False
     weather: WeatherSource | None = None
-    also_review: dict[str, Subject] = field(default_factory=dict)
+    also_review: dict[str, LibraryItem] = field(default_factory=dict)
     on_finished: Callable[[dict[str, Any]], None] = lambda _capture: None
 
 
 class LiveService(Service):
-    def __init__(self, array: Array, folder: Path, settings: Settings) -> None:
+    def __init__(self, array: Array, folder: Path, settings: LiveSettings) -> None:
         super().__init__(Library(lambda: settings.also_review | captures_in(folder)))
         self.array, self._settings = array, settings
         self.controller = Controller(array, folder, weather=settings.weather, on_finished=self._finished_in_thread)
-        self.analyst = Analyst(array, self.feed, self._heard)
+        self.supervisor = AnalysisSupervisor(array, self.feed, self._on_calls)
         self.latest_call: Call | None = None
-        self._listening: list[asyncio.Task[None]] = []
-        self._mark = folder / AUTOMATIC_MARK
+        self._analysis_tasks: list[asyncio.Task[None]] = []
+        self._automatic_file = folder / AUTOMATIC_FILE
         self._loop, self._began_at = asyncio.get_running_loop(), time.monotonic()
-        self._tally, self._totals = Tally(), {"heard": 0, "placed": 0}
-        self._counted: dict[Path, tuple[int, int]] = {}  # heard and placed, once a capture has been read again
+        self._counter, self._totals = CallCounter(), {"heard": 0, "placed": 0}
+        self._counted: dict[Path, tuple[int, int]] = {}  # calls heard and placed, of the captures located offline
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def started(self) -> AsyncIterator[None]:
         """On exit a running capture is stopped, unless `suspend` has left it to the next service."""
         with self.controller:
-            self.set_automatic(self._settings.automatic or self._mark.exists())
-            async with super().running():
-                self._listening = [
-                    self._spawn(job()) for job in (self.analyst.run, self.analyst.image_unseparated, self._tend)
+            self.set_automatic(self._settings.automatic or self._automatic_file.exists())
+            async with super().started():
+                self._analysis_tasks = [
+                    self._spawn(job())
+                    for job in (self.supervisor.run, self.supervisor.image_unseparated, self._keep_up_to_date)
                 ]
                 yield
 
     async def close(self) -> None:
         """Stop for good, and wait for the last frames."""
         self.set_automatic(False)
-        for task in self._listening:
+        for task in self._analysis_tasks:
             task.cancel()
-        await asyncio.wait(self._listening)
+        await asyncio.wait(self._analysis_tasks)
         await asyncio.to_thread(self.controller.close)
 
     async def suspend(self) -> None:
         await asyncio.to_thread(self.controller.suspend)
 
     def start(self, labels: Labels) -> dict[str, Any]:
-        capture = self.controller.start(self._with(labels))
-        self._tell()
+        capture = self.controller.start(self._merged_labels(labels))
+        self._publish_status()
         return self.describe(capture.status())
 
     async def stop(self) -> dict[str, Any]:
@@ -86,27 +87,27 @@ class LiveService(Service):
 
     async def trigger(self, labels: Labels, before_s: float | None, after_s: float) -> dict[str, Any]:
         before_s = self._settings.before_s if before_s is None else before_s
-        capture = self.controller.trigger(before_s, after_s, self._with(labels))
+        capture = self.controller.trigger(before_s, after_s, self._merged_labels(labels))
         return await self._outcome(capture, wait_s=0.0 if after_s else LAST_FRAMES_S)
 
     def set_automatic(self, on: bool) -> None:
         self.controller.set_automatic(on, self._settings.before_s, self._settings.quiet_s)
-        with suppress(OSError):  # a full disk is reported by itself, and must not refuse the order
+        with suppress(OSError):  # a full disk is reported elsewhere, and must not prevent the change of mode
             if on:
-                self._mark.touch()
+                self._automatic_file.touch()
             else:
-                self._mark.unlink()
+                self._automatic_file.unlink()
 
     def relabel(self, labels: Labels) -> None:
-        self.controller.labels = self._with(labels)
+        self.controller.labels = self._merged_labels(labels)
 
     def is_recording(self, recording: Path) -> bool:
         captures = self.controller.status()
         return any(capture and capture.folder == recording for capture in (captures.recording, *captures.finishing))
 
     def status(self) -> dict[str, Any]:
-        captures, analysis = self.controller.status(), self.analyst.status()
-        found = problems(captures, self.analyst.health, analysis, time.monotonic() - self._began_at)
+        captures, analysis = self.controller.status(), self.supervisor.status()
+        found = problems(captures, self.supervisor.diagnostics, analysis, time.monotonic() - self._began_at)
         air = self._air(captures)
         return {
             "type": "status",
@@ -125,72 +126,73 @@ class LiveService(Service):
         }
 
     def describe(self, capture: CaptureStatus) -> dict[str, Any]:
-        live = self._tally.count(capture.start_utc.timestamp(), capture.seconds)
+        live = self._counter.count(capture.start_utc.timestamp(), capture.seconds)
         heard, placed = self._counted.get(capture.folder, live)
         facts = {name: value for name, value in vars(capture).items() if name != "links"}
         counts = {"heard": heard, "placed": placed, "counted": "offline" if capture.folder in self._counted else "live"}
         return {"name": capture.folder.name, **facts, **counts}
 
     def _node(self, link: LinkStatus, channels: tuple[int, ...]) -> dict[str, Any]:
-        health = self.analyst.health.nodes.get(link.node, NodeHealth()) if link.connected else NodeHealth()
+        diagnostics = self.supervisor.diagnostics
+        node = diagnostics.nodes.get(link.node, NodeDiagnostics()) if link.connected else NodeDiagnostics()
         unknown = {"level_dbfs": None, "peak_dbfs": None, "dead": False, "clipping": False}
         return {
             "name": link.node,
             "linked": link.connected,
-            "locked": health.locked if link.node in self.analyst.health.nodes else None,
-            "drift_ppm": health.drift_ppm,
-            "knocked": self.analyst.health.knocked == link.node,
+            "locked": node.locked if link.node in diagnostics.nodes else None,
+            "drift_ppm": node.drift_ppm,
+            "knocked": diagnostics.moved_node == link.node,
             "rate_hz": link.rate_hz,
             "backlog_s": link.held_s,
             "behind_s": link.lag_s,
             "frames_lost": max(link.frames_lost, link.overrun_frames),
-            "microphones": health.microphones or [{"channel": channel, **unknown} for channel in channels],
+            "microphones": node.microphones or [{"channel": channel, **unknown} for channel in channels],
         }
 
     def _air(self, captures: ControllerStatus) -> Air:
         return measured_air(self.array.air, asdict(captures.air)) if captures.air else self.array.air
 
-    def _with(self, labels: Labels) -> Labels:
+    def _merged_labels(self, labels: Labels) -> Labels:
         return self.controller.labels.model_copy(update=labels.model_dump(exclude_unset=True))
 
-    def _tell(self) -> None:
+    def _publish_status(self) -> None:
         self.feed.publish(self.status())
 
-    def _heard(self, heard: Heard) -> None:
-        self._tally.add(heard)
-        self._totals["heard"] += len(heard.calls) + len(heard.unplaced)
-        self._totals["placed"] += len(heard.calls)
-        self.latest_call = heard.calls[-1] if heard.calls else self.latest_call
+    def _on_calls(self, found: LiveCalls) -> None:
+        self._counter.add(found)
+        self._totals["heard"] += len(found.calls) + len(found.unplaced)
+        self._totals["placed"] += len(found.calls)
+        self.latest_call = found.calls[-1] if found.calls else self.latest_call
         self.controller.calls_heard()
 
     async def _outcome(self, capture: Capture, wait_s: float = LAST_FRAMES_S) -> dict[str, Any]:
-        self._tell()
+        self._publish_status()
         await asyncio.to_thread(capture.wait, wait_s)
         return self.describe(capture.status())
 
-    async def _tend(self) -> None:
+    async def _keep_up_to_date(self) -> None:
         while True:
-            await asyncio.sleep(TEND_S)
+            await asyncio.sleep(UPDATE_S)
             captures = self.controller.status()
-            self.analyst.set_air(self._air(captures))
+            self.supervisor.set_air(self._air(captures))
             starts = [each.start_utc.timestamp() for each in (captures.recording, captures.last) if each]
-            self._tally.forget(min([time.time() - TALLY_S, *starts]))
-            if self._is_deaf():  # an unattended night must not go unrecorded for want of the analysis
+            self._counter.forget(min([time.time() - CALL_TIMES_KEPT_S, *starts]))
+            if self._may_miss_calls():  # in automatic mode, record everything until the analysis works again
                 self.controller.calls_heard()
 
-    def _is_deaf(self) -> bool:
-        analysis, nodes = self.analyst.status(), self.analyst.health.nodes.values()
+    def _may_miss_calls(self) -> bool:
+        analysis, nodes = self.supervisor.status(), self.supervisor.diagnostics.nodes.values()
         if analysis.state == "starting":
             return time.monotonic() > self._began_at + SETTLING_S
         unlocked = all(node.unlocked_s > SETTLING_S for node in nodes)
-        return analysis.state != "running" or analysis.missed_ago_s < 2 * TEND_S or unlocked
+        return analysis.state != "running" or analysis.missed_ago_s < 2 * UPDATE_S or unlocked
 
     def _finished_in_thread(self, capture: CaptureStatus) -> None:
         self._loop.call_soon_threadsafe(lambda: self._spawn(self._finished(capture)))
 
     async def _finished(self, capture: CaptureStatus) -> None:
         self._settings.on_finished(self.describe(capture))
-        with suppress(InputError, OSError):  # the review gives the cause
+        with suppress(InputError, OSError):  # the error is reported when the user opens this capture
             self._counted[capture.folder] = await self.library.place(
-                Subject(capture.folder, capture.folder / TABLE_NAME)
+                LibraryItem(capture.folder, capture.folder / TABLE_NAME)
             )

@@ -1,4 +1,4 @@
-"""Ready or not: what the operator has to put right, the gravest first."""
+"""The problems that the operator has to put right, sorted with the most serious first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,24 +6,26 @@ from typing import Literal, get_args
 
 from noctule.capture import ControllerStatus
 from noctule.console.service.analysis_supervisor import AnalysisStatus
-from noctule.console.service.reports import Health
+from noctule.console.service.messages import Diagnostics
 
-SETTLING_S = 8.0  # for links to come up and clocks to lock, before either counts as a fault
-REMEMBERED_S = 10.0  # a skip or a restart is over in an instant, and must stay long enough to be read
-BEHIND_S = 3.0  # of a capture behind its node
-LATE_S = 1.0
+SETTLING_S = 8.0  # the time allowed for links to connect and clocks to lock, before either counts as a fault
+REMEMBERED_S = 10.0  # the warning about a skip or a restart stays this long, so that it can be read
+BEHIND_S = 3.0  # warn when a capture lags its node by more than this
+LATE_S = 1.0  # warn when the live analysis lags by more than this
 
 Level = Literal["fault", "warning", "wait", "note", "ready"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    level: Level  # a fault costs data; a warning accuracy or the live view, a note nothing
+    level: Level  # a fault loses data, a warning affects the accuracy or the live view, and a note is harmless
     text: str
 
 
-def problems(captures: ControllerStatus, health: Health, analysis: AnalysisStatus, up_s: float) -> list[Problem]:
-    found = [*_of_recording(captures, up_s), *_of_nodes(captures, health), *_of_analysis(analysis)]
+def problems(
+    captures: ControllerStatus, diagnostics: Diagnostics, analysis: AnalysisStatus, up_s: float
+) -> list[Problem]:
+    found = [*_of_recording(captures, up_s), *_of_nodes(captures, diagnostics), *_of_analysis(analysis)]
     return sorted(dict.fromkeys(found), key=lambda problem: get_args(Level).index(problem.level))
 
 
@@ -53,12 +55,12 @@ def _of_recording(captures: ControllerStatus, up_s: float) -> Iterator[Problem]:
         yield Problem("wait", "Fetching the capture's last frames")
 
 
-def _of_nodes(captures: ControllerStatus, health: Health) -> Iterator[Problem]:
-    linked = {name: node for name, node in health.nodes.items() if captures.links[name].connected}
+def _of_nodes(captures: ControllerStatus, diagnostics: Diagnostics) -> Iterator[Problem]:
+    linked = {name: node for name, node in diagnostics.nodes.items() if captures.links[name].connected}
     unlocked = [name for name, node in linked.items() if node.unlocked_s > SETTLING_S]
-    if len(unlocked) == len(health.nodes) > 1:
+    if len(unlocked) == len(diagnostics.nodes) > 1:
         yield Problem("fault", "No node is in sync. Check the sync source and its cables.")
-    elif len(linked) > 1:  # a node that is left alone has none to be in sync with
+    elif len(linked) > 1:  # the only connected node has no other to be in sync with
         yield from (Problem("fault", f"{name} is not in sync. Check its sync cable.") for name in unlocked)
     for name, node in linked.items():
         if node.locked:
@@ -69,8 +71,8 @@ def _of_nodes(captures: ControllerStatus, health: Health) -> Iterator[Problem]:
             if channels := [str(microphone["channel"]) for microphone in node.microphones if microphone[fault]]:
                 which = f"microphones {', '.join(channels)} are" if channels[1:] else f"microphone {channels[0]} is"
                 yield Problem("warning", f"{name}: {which} {fault}. {remedy}.")
-    if health.knocked:
-        text = f"{health.knocked} does not agree with the others: was its tripod knocked? Put it back, or survey again."
+    if moved := diagnostics.moved_node:
+        text = f"{moved} does not agree with the others: was its tripod knocked? Put it back, or survey again."
         yield Problem("fault", text)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from noctule.recording.blocks import Block, Clocks
 
-KEPT_S = 3.0  # time enough to hear a call and reach for the key
+KEPT_S = 3.0  # long enough for the operator to hear a call and press the key for BGG
 
 
 class RecentBlocks:
@@ -23,9 +23,9 @@ class RecentBlocks:
         while blocks[0].stream != block.stream or blocks[0].end < block.end - KEPT_S * block.rate_hz:
             blocks.popleft()
 
-    def clips(self, start_s: float, end_s: float) -> dict[str, tuple[NDArray[Any], float, float]]:
-        """For each node that has the whole stretch, what `read_aligned` would give."""
-        clips = {}
+    def excerpts(self, start_s: float, end_s: float) -> dict[str, tuple[NDArray[Any], float, float]]:
+        """The samples of each node that covers the whole span, in the form that `read_aligned` returns."""
+        excerpts = {}
         for node, blocks in self._blocks.items():
             if (clock := self._clocks.clock(node, blocks[-1].stream)) is None:
                 continue
@@ -33,5 +33,5 @@ class RecentBlocks:
             parts = [block.samples[max(first - block.first, 0) : max(end - block.first, 0)] for block in blocks]
             if sum(map(len, parts)) == end - first:
                 first_s = clock.time_s(first)
-                clips[node] = np.concatenate(parts), first_s, (end - first) / (clock.time_s(end) - first_s)
-        return clips
+                excerpts[node] = np.concatenate(parts), first_s, (end - first) / (clock.time_s(end) - first_s)
+        return excerpts

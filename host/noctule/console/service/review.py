@@ -1,4 +1,4 @@
-"""What the review asks of a recording. All of it runs in a worker, which keeps the open recording between jobs."""
+"""The jobs of the review. They run in a worker process, which keeps the recording open from one job to the next."""
 
 import base64
 import io
@@ -15,11 +15,11 @@ import soundfile
 import noctule
 from noctule.alignment import FittedClocks, fit_clocks, read_aligned
 from noctule.cage.air import speed_of_sound
+from noctule.cage.array import Array, Node
 from noctule.cage.array_file import parse_array
-from noctule.console.service.array_view import scenery
+from noctule.console.service.array_view import array_view
 from noctule.console.service.feed import as_json
-from noctule.console.service.library import Subject
-from noctule.console.service.monitor import BINS, WINDOW, power, shades
+from noctule.console.service.library import LibraryItem
 from noctule.edits import edit_call, mark_edits, read_edited, read_edits
 from noctule.errors import InputError
 from noctule.recording import Recording, array_for, open_recording
@@ -29,52 +29,52 @@ from noctule.types import Floats
 
 TABLES = ("calls.csv", "calls.hearings.csv", "calls.unplaced.csv")
 COLUMNS = 160  # of a call's spectrogram
-CALL_RANGE_DB = (20.0, 70.0)  # the least and the most that the shades span, from the noise to the loudest node
+CALL_RANGE_DB = (20.0, 70.0)  # limits of a spectrogram's range, which reaches from the noise to the loudest node
 POINTS = 31  # along each axis of the posterior
 SLOWER = 10  # the usual factor of time-expansion detectors
 SOUND_S = 0.05
-HIGHEST_AUDIBLE_RATE_HZ = 48000  # a recording at no more than this plays at its own pace
+HIGHEST_AUDIBLE_RATE_HZ = 48000  # a recording at up to this sample rate is not slowed down
 
 
 @dataclass
 class _Opened:
-    subject: Subject
+    item: LibraryItem
 
     @property
     def _settings(self) -> dict[str, object]:
-        return _findings(self.subject).settings if self.subject.table.exists() else {}
+        return _findings(self.item).settings if self.item.table.exists() else {}
 
     @cached_property
-    def array(self) -> noctule.Array:
-        """The one that the table was made with, which may be of a later survey than the capture's own."""
+    def array(self) -> Array:
+        """The array that the table was made with, which may come from a later survey than the capture's own."""
         text = self._settings.get("array_toml")
-        array = parse_array(text, self.subject.table) if isinstance(text, str) else self.subject.array
-        return array_for(self.subject.recording, array)
+        array = parse_array(text, self.item.table) if isinstance(text, str) else self.item.array
+        return array_for(self.item.recording, array)
 
     @cached_property
     def recording(self) -> Recording:
         stated = self._settings.get("time_expansion")
-        time_expansion = stated if isinstance(stated, int | float) else self.subject.time_expansion
-        return open_recording(self.subject.recording, self.array, time_expansion=time_expansion)
+        time_expansion = stated if isinstance(stated, int | float) else self.item.time_expansion
+        return open_recording(self.item.recording, self.array, time_expansion=time_expansion)
 
     @cached_property
     def clocks(self) -> FittedClocks:
         return fit_clocks(self.recording, self.array)
 
 
-def check(subject: Subject) -> Recording:
-    return _Opened(subject).recording
+def check(item: LibraryItem) -> Recording:
+    return _Opened(item).recording
 
 
-def flight(subject: Subject) -> str:
-    """As JSON. The hearings are most of a table's size, so they wait until a call is chosen."""
-    findings, opened = _findings(subject), _open(subject)
-    calls = mark_edits(findings.calls, read_edits(subject.table))
+def flight(item: LibraryItem) -> str:
+    """All the calls, as JSON. Their hearings would be most of its size, so `hearings` gives those call by call."""
+    findings, opened = _findings(item), _open(item)
+    calls = mark_edits(findings.calls, read_edits(item.table))
     times_s = [call.time_s for call in calls] + [call.time_s for call in findings.unplaced]
     length_s = max((stream.frames / stream.rate_hz for stream in opened.recording.streams), default=0.0)
     return as_json(
         {
-            "array": scenery(opened.array, [call.position_m for call in calls]),
+            "array": array_view(opened.array, [call.position_m for call in calls]),
             "start_s": min([0.0, *times_s]),
             "end_s": max([length_s, *times_s]),
             "calls": [{name: value for name, value in vars(call).items() if name != "hearings"} for call in calls],
@@ -85,26 +85,31 @@ def flight(subject: Subject) -> str:
     )
 
 
-def table(subject: Subject, name: str) -> bytes:
+def table(item: LibraryItem, name: str) -> bytes:
     """One of TABLES, with the edits applied."""
     with tempfile.TemporaryDirectory() as folder:
-        write_findings(Path(folder, TABLES[0]), read_edited(subject.table))
+        write_findings(Path(folder, TABLES[0]), read_edited(item.table))
         return Path(folder, name).read_bytes()
 
 
-def edit(subject: Subject, call_id: int, rejected: bool, track: int | None) -> None:
-    calls = _findings(subject).calls
-    edit_call(subject.table, calls, _index(subject, call_id), rejected=rejected, track=track)
+def edit(item: LibraryItem, call_id: int, rejected: bool, track: int | None) -> None:
+    calls = _findings(item).calls
+    edit_call(item.table, calls, _index(item, call_id), rejected=rejected, track=track)
 
 
-def hearings(subject: Subject, call_id: int) -> dict[str, Any]:
-    """Each spectrogram is centred on the arrival that the position predicts, also at nodes that had no part in it."""
-    call, opened = _call(subject, call_id), _open(subject)
+def hearings(item: LibraryItem, call_id: int) -> dict[str, Any]:
+    """The call's hearings, and a spectrogram at every node, including the nodes that were not used for its position.
+
+    Each spectrogram is centred on the arrival time that the position predicts.
+    """
+    from noctule.console.service.spectrogram import BINS, WINDOW, power, shades  # only the worker loads SciPy
+
+    call, opened = _call(item, call_id), _open(item)
     duration_s = 2.5 * (call.duration_s or 0.004)
     powers, rates_hz = {}, {}
     for name, node, channel in _microphones(opened.array, call):
-        if clip := _clip(opened, call, node, channel, duration_s):
-            samples, rates_hz[name] = clip
+        if excerpt := _excerpt(opened, call, node, channel, duration_s):
+            samples, rates_hz[name] = excerpt
             powers[name] = power(np.pad(samples, len(WINDOW) // 2, "reflect"), max(1, len(samples) // COLUMNS))
     loudest = max((each.max() for each in powers.values()), default=1.0)
     noise = min((float(np.quantile(each, 0.3)) * 2 for each in powers.values()), default=0.0)
@@ -117,22 +122,22 @@ def hearings(subject: Subject, call_id: int) -> dict[str, Any]:
     return {"hearings": call.hearings, "duration_s": duration_s, "spectrograms": spectrograms}
 
 
-def sound(subject: Subject, call_id: int) -> bytes:
+def sound(item: LibraryItem, call_id: int) -> bytes:
     """A WAV file of the call and its echoes at the microphone that heard it best, slowed down."""
-    call, opened = _call(subject, call_id), _open(subject)
+    call, opened = _call(item, call_id), _open(item)
     snr_db = {hearing.name: hearing.snr_db for hearing in call.hearings}
     _, node, channel = max(_microphones(opened.array, call), key=lambda each: snr_db.get(each[0], -math.inf))
-    if (clip := _clip(opened, call, node, channel, max(SOUND_S, 3 * (call.duration_s or 0.0)))) is None:
-        raise InputError(subject.table, "the recording has no sound at that time", "Give the table of this recording")
-    samples, rate_hz = clip
+    if (excerpt := _excerpt(opened, call, node, channel, max(SOUND_S, 3 * (call.duration_s or 0.0)))) is None:
+        raise InputError(item.table, "the recording has no sound at that time", "Give the table of this recording")
+    samples, rate_hz = excerpt
     file, slower = io.BytesIO(), SLOWER if round(rate_hz, -2) > HIGHEST_AUDIBLE_RATE_HZ else 1
     soundfile.write(file, 0.8 * samples / (np.abs(samples).max() or 1.0), round(rate_hz / slower), format="WAV")
     return file.getvalue()
 
 
-def posterior(subject: Subject, call_id: int) -> dict[str, Any]:
-    """Summed along each axis in turn."""
-    call, opened = _call(subject, call_id), _open(subject)
+def posterior(item: LibraryItem, call_id: int) -> dict[str, Any]:
+    """The posterior of the call's position as three pictures, each summed along one axis."""
+    call, opened = _call(item, call_id), _open(item)
     grid = noctule.position_posterior(opened.recording, opened.array, call.time_s, clocks=opened.clocks, points=POINTS)
     views = []
     for across, up, summed in ((0, 1, 2), (0, 2, 1), (1, 2, 0)):
@@ -143,8 +148,8 @@ def posterior(subject: Subject, call_id: int) -> dict[str, Any]:
     return {"views": views}
 
 
-def image(subject: Subject, call_id: int) -> dict[str, Any]:
-    call, opened = _call(subject, call_id), _open(subject)
+def image(item: LibraryItem, call_id: int) -> dict[str, Any]:
+    call, opened = _call(item, call_id), _open(item)
     sources = noctule.image_calls(opened.recording, opened.array, call.time_s, starts=[call], clocks=opened.clocks)
     return {"sources": [vars(source) for source in sources]}
 
@@ -152,16 +157,16 @@ def image(subject: Subject, call_id: int) -> dict[str, Any]:
 _opened: dict[tuple[Path, int], _Opened] = {}
 
 
-def _open(subject: Subject) -> _Opened:
-    key = subject.recording, subject.table.stat().st_mtime_ns
+def _open(item: LibraryItem) -> _Opened:
+    key = item.recording, item.table.stat().st_mtime_ns
     if key not in _opened:
         _opened.clear()
-        _opened[key] = _Opened(subject)
+        _opened[key] = _Opened(item)
     return _opened[key]
 
 
-def _findings(subject: Subject) -> Findings:
-    return _read(subject.table, subject.table.stat().st_mtime_ns)
+def _findings(item: LibraryItem) -> Findings:
+    return _read(item.table, item.table.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=1)
@@ -171,19 +176,19 @@ def _read(table: Path, _version: int) -> Findings:
     return findings
 
 
-def _index(subject: Subject, call_id: int) -> int:
-    for index, call in enumerate(_findings(subject).calls):
+def _index(item: LibraryItem, call_id: int) -> int:
+    for index, call in enumerate(_findings(item).calls):
         if call.call_id == call_id:
             return index
-    raise InputError(subject.table, f"it has no call {call_id}", "Open the capture again")
+    raise InputError(item.table, f"it has no call {call_id}", "Open the capture again")
 
 
-def _call(subject: Subject, call_id: int) -> Call:
-    return _findings(subject).calls[_index(subject, call_id)]
+def _call(item: LibraryItem, call_id: int) -> Call:
+    return _findings(item).calls[_index(item, call_id)]
 
 
-def _microphones(array: noctule.Array, call: Call) -> list[tuple[str, noctule.Node, int]]:
-    """The name, node and channel of each place where the call could have been heard."""
+def _microphones(array: Array, call: Call) -> list[tuple[str, Node, int]]:
+    """The name, node and channel of each microphone to show: one for a compact node, and all of a scattered one."""
     best = {hearing.name: hearing.channel for hearing in call.hearings}
     found = []
     for node in array.nodes:
@@ -195,16 +200,17 @@ def _microphones(array: noctule.Array, call: Call) -> list[tuple[str, noctule.No
     return found
 
 
-def _clip(opened: _Opened, call: Call, node: noctule.Node, channel: int, seconds: float) -> tuple[Floats, float] | None:
+def _excerpt(opened: _Opened, call: Call, node: Node, channel: int, seconds: float) -> tuple[Floats, float] | None:
+    """One microphone's samples around the call's predicted arrival time, and their sample rate."""
     if channel not in node.channels:
         return None
     distance_m = math.dist(node.world_microphones_m[node.channels.index(channel)], call.position_m)
     arrival_s = call.time_s + distance_m / speed_of_sound(opened.recording.air_at(opened.array, call.time_s))
-    clip = read_aligned(opened.recording, opened.clocks, node.name, arrival_s - seconds / 2, seconds)
-    if clip is None:
+    aligned = read_aligned(opened.recording, opened.clocks, node.name, arrival_s - seconds / 2, seconds)
+    if aligned is None:
         return None
-    samples = clip[0][:, channel - 1].astype(np.float32)
-    return samples - samples.mean(), clip[2]
+    samples = aligned[0][:, channel - 1].astype(np.float32)
+    return samples - samples.mean(), aligned[2]
 
 
 def _picture(levels: bytes, height: int) -> dict[str, object]:

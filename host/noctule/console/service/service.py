@@ -1,4 +1,4 @@
-"""A service without nodes: recordings to review, and a status that tells viewers it is alive."""
+"""The base service, which has no nodes. It offers recordings for review, and sends a status to show it is alive."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -24,8 +24,8 @@ class Service:
         return False
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        self._spawn(self._tell_status())
+    async def started(self) -> AsyncIterator[None]:
+        self._spawn(self._publish_status_regularly())
         try:
             yield
         finally:
@@ -43,9 +43,9 @@ class Service:
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
-            task.result()  # the event loop reports a failure, and the captures go on
+            task.result()  # raises if the task failed; the event loop logs that, and the captures continue
 
-    async def _tell_status(self) -> None:
+    async def _publish_status_regularly(self) -> None:
         while True:
             self.feed.publish(self.status())
             await asyncio.sleep(STATUS_S)

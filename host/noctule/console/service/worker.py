@@ -1,4 +1,4 @@
-"""Slow jobs, one after another, in a process that yields to recording and to the live fixes."""
+"""Runs slow jobs one at a time, in a process of lower priority than the recording and the live analysis."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,19 +14,15 @@ Result = TypeVar("Result")
 
 
 class Worker:
-    """The process begins with the first job, and again after it has died."""
+    """The process is started for the first job, and for the next job after it has died."""
 
     def __init__(self) -> None:
         self._child: Child | None = None
-        self._turn = asyncio.Lock()
-
-    @property
-    def busy(self) -> bool:
-        return self._turn.locked()
+        self._lock = asyncio.Lock()
 
     async def run(self, job: Callable[..., Result], *arguments: Any, progress: Progress | None = None) -> Result:
-        """`job(*arguments)`, with a keyword `progress` if that is given. It may raise InputError or OSError."""
-        async with self._turn:
+        """Run `job(*arguments)`, passing `progress` if it is given. The job's InputError or OSError is raised here."""
+        async with self._lock:
             self._child = self._child or await Child.start(_work, NICENESS)
             self._child.send((job, arguments, progress is not None))
             try:
@@ -53,8 +49,8 @@ class Worker:
 
 def _work(parent: Parent) -> None:
     while True:
-        job, arguments, watched = parent.messages.get()
-        keywords = {"progress": lambda share: parent.send(("progress", share))} if watched else {}
+        job, arguments, has_progress = parent.messages.get()
+        keywords = {"progress": lambda share: parent.send(("progress", share))} if has_progress else {}
         try:
             parent.send(("result", job(*arguments, **keywords)))
         except (InputError, OSError) as error:

@@ -1,4 +1,4 @@
-// From metres in the cage to pixels.
+// The projection from positions in the cage, in metres, to pixels.
 
 export const VIEWS = {
   "3D": { azimuth: -1.95, elevation: 0.46, perspective: 1 },
@@ -38,7 +38,7 @@ export function makeCamera(volume, { azimuth, elevation, perspective, zoom }, wi
   let middle = [left + wide / 2, top + high / 2];
   if (focus) middle = along(middle, between(middle, flatten(focus)), 1 - 1 / zoom);
 
-  /** Gives x and y in pixels, and the pixels that a metre takes there. */
+  /** Gives x and y in pixels, and the scale at that point in pixels per metre. */
   const project = (point) => {
     const [x, y, size] = flatten(point);
     return [(width + MARGIN.left - MARGIN.right) / 2 + (x - middle[0]) * scale, (height + MARGIN.top - MARGIN.bottom) / 2 + (y - middle[1]) * scale, size * scale];

@@ -5,14 +5,14 @@ import { along, between, disc, dot, fill, stroke } from "./camera.js";
 
 export const TRAIL_S = 3.5;
 const RAY_S = 0.5;
-const BREAK_S = 0.6; // a longer silence is not bridged: nobody knows where the bat went
+const BREAK_S = 0.6; // the trail is broken at a longer silence, because the bat's path during it is unknown
 const REGION_95 = Math.sqrt(5.991); // standard deviations that hold 95 % in two dimensions
 
 export const isRejected = (call) => call.flags.includes("rejected");
 
 /**
  * A scene has `calls` in order of time, `age(call)` in seconds, and may have `selected` and `sources`.
- * With `whole`, the calls outside the trail stay faintly in sight.
+ * With `whole`, the calls outside the trail stay faintly visible.
  */
 export function drawFlight(context, camera, array, { calls, age, whole, selected, sources = [] }) {
   context.lineJoin = "round";
@@ -60,7 +60,7 @@ export function drawFlight(context, camera, array, { calls, age, whole, selected
   for (const source of sources) drawSource(context, camera, source);
 }
 
-/** From one call to the next, leaving and arriving with their velocities. */
+/** A cubic Hermite curve from one call to the next, which matches the velocity at both. */
 function curve(from, to) {
   if (!from.velocity_m_s || !to.velocity_m_s) return [from.position_m, to.position_m];
   const span = to.time_s - from.time_s;
@@ -71,7 +71,7 @@ function curve(from, to) {
   });
 }
 
-/** The outline of the covariance as it is seen from here. */
+/** The 95 % ellipse of the covariance, projected onto the screen. */
 function drawRegion(context, camera, { position_m, covariance_m2 }, colour, strength) {
   const [x, y, pixelsPerMetre] = camera.project(position_m);
   const seen = (a, b) => dot(a, covariance_m2.map((row) => dot(row, b)));

@@ -4,7 +4,7 @@ import { colours } from "../theme.js";
 import { fixed } from "../format.js";
 import { along, between, corners, disc, fill, stroke, trace } from "./camera.js";
 
-const GRID_PIXELS = 34; // the least between two lines
+const GRID_PIXELS = 34; // the smallest spacing of the grid lines
 const FACING_M = 0.55;
 
 export function drawRoom(context, camera, array, troubled) {
@@ -20,7 +20,7 @@ export function drawRoom(context, camera, array, troubled) {
   }
 }
 
-/** The least of 1, 2, 5, 10 ... that is no less than `least`. */
+/** Rounds `least` up to 1, 2 or 5 times a power of ten. */
 export function roundStep(least) {
   const decade = 10 ** Math.floor(Math.log10(least));
   return decade * [1, 2, 5, 10].find((factor) => decade * factor >= least);
@@ -54,7 +54,7 @@ function drawEdges(context, camera, volume) {
   });
 }
 
-/** Numbers the edge along `axis` that is lowest on the screen, or leftmost if it stands upright there. */
+/** Labels one edge along `axis`: the lowest on the screen, or the leftmost if the axis appears vertical. */
 function drawScale(context, camera, volume, axis, step) {
   if (Math.abs(camera.toEye[axis]) > 0.97) return;
   const upright = Math.abs(camera.right[axis]) < 0.05;

@@ -1,4 +1,4 @@
-// The cage on the page: two canvases, the view's buttons, and turning by hand or key.
+// The cage on the page: two canvases, the view's buttons, and turning by pointer or key.
 // The room is drawn only when the view changes, and the flight only while something in it moves.
 
 import { element, setPressed, sharpContext } from "../dom.js";
@@ -9,7 +9,7 @@ import { makeCamera, VIEWS } from "./camera.js";
 import { drawFlight } from "./flight.js";
 import { drawRoom } from "./room.js";
 
-const EASING = matchMedia("(prefers-reduced-motion)").matches ? 1 : 0.3; // of the way to a new view, each frame
+const EASING = matchMedia("(prefers-reduced-motion)").matches ? 1 : 0.3; // the fraction of the way to a new view that each frame covers
 const RADIANS_PER_PIXEL = 0.007;
 const PICK_PIXELS = 22;
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
@@ -24,7 +24,7 @@ export class Stage {
   #roomIsStale = true;
   #array; #camera; #contexts; #size; #focus;
 
-  /** `scene()` gives what `drawFlight` takes, and `moving` while it wants further frames. */
+  /** `scene()` returns the scene for `drawFlight`. While its `moving` is true, further frames are drawn. */
   constructor(container, scene, onPick = () => {}) {
     Object.assign(this, { scene, onPick });
     container.append(this.#room, this.#flight, element("div", { className: "choice", role: "group", ariaLabel: "View" }, ...this.#buttons));

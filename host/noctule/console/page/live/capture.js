@@ -1,4 +1,4 @@
-// Start, stop, trigger and labels. All of it shows the service's state, never the page's own, so two pages agree.
+// Start, stop, trigger and labels. The controls show the service's state, not the page's, so all open pages agree.
 
 import { request } from "../api.js";
 import { $, isPressed, setFigures, setPressed, setText, toast } from "../dom.js";
@@ -9,12 +9,12 @@ const fields = [...$("labels").elements];
 const buttons = ["start", "stop", "trigger", "automatic"].map($);
 const unsent = new Set();
 let sending = Promise.resolve();
-let held = false;
+let isManual = false;
 
 export function show({ capture, last_capture, automatic, labels }) {
   showRecording(capture);
   for (const button of buttons) button.disabled = false;
-  held = capture?.mode === "manual";
+  isManual = capture?.mode === "manual";
   $("start").hidden = Boolean(capture);
   $("stop").hidden = !capture;
   setPressed($("automatic"), automatic);
@@ -24,7 +24,7 @@ export function show({ capture, last_capture, automatic, labels }) {
   showOutcome(capture ?? last_capture, Boolean(capture));
 }
 
-/** Without the service nobody knows whether it records, and the page must not claim so. */
+/** Without a connection the page cannot know whether the service is recording, so it must not show that it is. */
 export function onLost() {
   showRecording(null);
   for (const button of buttons) button.disabled = true;
@@ -59,7 +59,7 @@ function send(method, path, body) {
 }
 
 for (const action of ["start", "stop"]) $(action).onclick = () => send("POST", action);
-bindKey("s", document.body, () => held || send("POST", "start")); // takes over from a capture that would end by itself
+bindKey("s", document.body, () => isManual || send("POST", "start")); // also during an automatic or triggered capture, when Start is hidden
 $("trigger").onclick = async () => {
   const { state, seconds } = await send("POST", "trigger");
   toast(state === "finished" ? `Kept the last ${fixed(seconds)} s.` : "Still fetching the last seconds.");

@@ -1,11 +1,11 @@
-// Ready or not: each node with its microphones, the disk and the air.
+// The state of the equipment: each node with its microphones, the disk and the air.
 
 import { $, element, setFigures, setPressed, setText } from "../dom.js";
 import { count, fixed, signed } from "../format.js";
 import { choose, isChosen } from "./monitor.js";
 
-const METER_DB = 80; // from the foot of a meter to full scale
-const FALL_DB = 1; // with each status: a meter that followed every call would only flicker
+const METER_DB = 80; // the range of a level meter, up to full scale
+const FALL_DB = 1; // a meter falls at most this much with each status message, or it would flicker with every call
 const meterShare = (dbfs) => `${Math.round(Math.min(94, Math.max(0, 100 + (100 * dbfs) / METER_DB)))}%`;
 
 let rows = [];
@@ -18,7 +18,7 @@ export function show({ nodes, verdict, problems, disk_minutes, air }) {
     $("nodes").replaceChildren(...rows.map((row) => row.item));
   }
   nodes.forEach((node, index) => showNode(rows[index], node));
-  showProblems(problems.filter(({ text }) => text !== verdict.text)); // that one stands in the header
+  showProblems(problems.filter(({ text }) => text !== verdict.text)); // the header already shows the verdict
   setFigures($("surroundings"), [
     ["Disk left", count(disk_minutes == null ? null : Math.floor(disk_minutes)), "min"],
     [air.measured ? "Air" : "Air, stated", fixed(air.temperature_c, 1), "°C"],

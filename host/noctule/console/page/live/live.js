@@ -1,4 +1,4 @@
-// The live part: the cage and its large numbers. It hands the rest on to the panels.
+// The live view: the cage and the readout of the latest call. It passes the status on to the panels.
 
 import { request } from "../api.js";
 import { TRAIL_S } from "../cage/flight.js";
@@ -10,9 +10,9 @@ import * as equipment from "./equipment.js";
 import * as monitor from "./monitor.js";
 
 const READOUT_MS = 240; // digits that change any faster cannot be read
-const FOLLOW_S = 0.7; // the numbers stay with one animal until it has been silent this long
-const FADE_MS = 90; // between calls nothing moves, and fading needs few frames
-const REQUESTED_S = 8; // for which sources that were asked for stay, with their numbers
+const FOLLOW_S = 0.7; // the readout follows one animal until it has been silent this long
+const FADE_MS = 90; // between calls the trails only fade, for which a low frame rate is enough
+const REQUESTED_S = 8; // how long the sources from a requested BGG run, and their coordinates, are shown
 
 let calls = [];
 let image = null;
@@ -34,7 +34,7 @@ export function begin(array) {
   monitor.begin(array);
 }
 
-export const setInSight = monitor.setInSight;
+export const setVisible = monitor.setVisible;
 export const onLost = capture.onLost;
 
 export function onMessage(message) {
@@ -56,7 +56,7 @@ export function onMessage(message) {
   }
 }
 
-/** The first colour that no flying animal has, so that a lone bat looks the same all night. */
+/** The first colour that no flying animal has, so that a lone bat keeps its colour when its track number changes. */
 function hueFor(track) {
   const taken = calls.filter((call) => call.track != null && age(call) < FOLLOW_S).map((call) => call.hue);
   return calls.findLast((call) => call.track === track)?.hue ?? [...Array(taken.length + 1).keys()].find((hue) => !taken.includes(hue));

@@ -9,12 +9,12 @@ import { colours, heatImage, onTheme } from "../theme.js";
 import { play, wake } from "./speaker.js";
 
 const SPECTROGRAM = 0; // the first byte of a message; the data begin at the fifth
-const MOST_WAITING = 60; // messages, while the browser is too busy to draw
+const MOST_WAITING = 60; // messages that are kept while the browser is too busy to draw
 const canvas = $("waterfall");
 const context = canvas.getContext("2d", { alpha: false });
 
 let microphones = [];
-let inSight = false;
+let isVisible = false;
 let subscribed = null;
 let unsubscribe = () => {};
 let topHz = null;
@@ -30,8 +30,8 @@ export function begin(array) {
   $("microphone").selectedIndex = microphones[before] ? before : 0;
 }
 
-export function setInSight(seen) {
-  inSight = seen;
+export function setVisible(seen) {
+  isVisible = seen;
   tune();
 }
 
@@ -59,7 +59,7 @@ function showTuning() {
 function tune() {
   showTuning();
   const listening = isPressed($("listen"));
-  const query = chosen() && (inSight || listening) ? new URLSearchParams(chosen()) : null;
+  const query = chosen() && (isVisible || listening) ? new URLSearchParams(chosen()) : null;
   if (listening) query?.set("heterodyne_hz", 1000 * $("tuning").value);
   if (String(query) === subscribed) return;
   subscribed = String(query);
@@ -69,7 +69,7 @@ function tune() {
 
 function onMessage(data) {
   if (new Uint8Array(data)[0] !== SPECTROGRAM) return play(new Uint32Array(data, 4, 1)[0], new Int16Array(data, 8));
-  if (!inSight) return;
+  if (!isVisible) return;
   waiting = [...waiting.slice(-MOST_WAITING), new Uint8Array(data, 4)];
   drawSoon(scroll);
 }

@@ -1,12 +1,12 @@
-// Plays pieces of sound end to end as they come.
+// Plays the heterodyne's blocks of sound without gaps, as they arrive.
 
-const CUSHION_S = 0.1; // rides out a late piece
-const MOST_BEHIND_S = 0.5; // beyond this a piece is dropped, or the sound would trail the bat for ever
+const JITTER_BUFFER_S = 0.1; // playback is delayed by this much, so that a late block leaves no gap
+const MOST_BEHIND_S = 0.5; // a block is dropped if this much is queued, or the delay would never shrink again
 
 let audio = null;
 let nextS = 0;
 
-/** A browser lets sound begin only within a click or a key press. */
+/** Call this from a click or a key press, because a browser allows sound to start only there. */
 export function wake(on) {
   audio ??= new AudioContext();
   return on ? audio.resume() : audio.suspend();
@@ -14,7 +14,7 @@ export function wake(on) {
 
 export function play(rateHz, samples) {
   if (audio?.state !== "running" || nextS > audio.currentTime + MOST_BEHIND_S) return;
-  if (nextS < audio.currentTime) nextS = audio.currentTime + CUSHION_S;
+  if (nextS < audio.currentTime) nextS = audio.currentTime + JITTER_BUFFER_S;
   const buffer = audio.createBuffer(1, samples.length, rateHz);
   buffer.copyToChannel(Float32Array.from(samples, (sample) => sample / 32768), 0);
   const source = new AudioBufferSourceNode(audio, { buffer });

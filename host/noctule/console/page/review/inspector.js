@@ -6,12 +6,12 @@ import { $, element, setFigures, setPressed, setText } from "../dom.js";
 import { describeSource, fixed, plusMinusMm, scaled, signed, speed } from "../format.js";
 import { heatImage, onTheme } from "../theme.js";
 
-const SETTLE_MS = 120; // someone who steps through calls does not wait for those passed over
+const SETTLE_MS = 120; // details are fetched after this delay, so that stepping through calls does not queue a request for each
 
 let current = null;
 let timer;
 
-/** `onChange(sources?)` is told when the cage has more to show. */
+/** `onChange(sources?)` is called when new hearings or sources need the cage to be redrawn. */
 export function open(call, flight, capturePath, onChange) {
   $("call").hidden = !call;
   $("no-call").hidden = Boolean(call);

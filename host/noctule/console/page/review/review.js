@@ -1,4 +1,4 @@
-// The review part: the list of captures, and the flight of the one that is open.
+// The review: the list of captures, and the flight of the one that is open.
 
 import { request } from "../api.js";
 import { isRejected } from "../cage/flight.js";
@@ -8,11 +8,11 @@ import { clock, count } from "../format.js";
 import * as inspector from "./inspector.js";
 import { Timeline } from "./timeline.js";
 
-const AROUND_S = 8; // of a long flight, the cage shows this much on either side of the playhead
+const AROUND_S = 8; // the cage shows the calls within this time of the playhead
 const POLL_MS = 500;
 
-let inSight = false;
-let wanted; // the name in the address
+let isVisible = false;
+let wanted; // the capture that the URL names
 let name; // the capture that is open
 let flight = null;
 let selected = null;
@@ -30,8 +30,8 @@ function scene() {
   return { calls, age: (call) => nowS - call.time_s, whole: true, selected, sources, moving: timeline.playing };
 }
 
-export function setInSight(seen, capture) {
-  [inSight, wanted] = [seen, capture];
+export function setVisible(seen, capture) {
+  [isVisible, wanted] = [seen, capture];
   if (seen) return refresh();
   timeline.pause();
 }
@@ -41,7 +41,7 @@ export function onMessage(message) {
   const finished = message.type === "status" && JSON.stringify(message.last_capture);
   if (!finished || finished === lastCapture) return;
   lastCapture = finished;
-  if (inSight) refresh();
+  if (isVisible) refresh();
 }
 
 async function refresh() {
@@ -56,7 +56,7 @@ async function refresh() {
   await load();
 }
 
-/** The service names its captures after their start in UTC, which is better read as the time of day here. */
+/** The service names its captures after their start in UTC. Such a name is shown as local date and time. */
 function title({ name, start_utc }) {
   const parts = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit" };
   return start_utc && /^\d{8}T\d{6}Z/.test(name) ? new Date(start_utc).toLocaleString("en-GB", parts) : name;
@@ -77,7 +77,7 @@ async function load() {
   if (asked !== name) return;
   if (answer.calls) return show(answer);
   setText($("flight-state"), answer.error ?? `Placing the calls: ${Math.round(100 * answer.progress)} %`);
-  if (!answer.error && inSight) pollTimer = setTimeout(load, POLL_MS);
+  if (!answer.error && isVisible) pollTimer = setTimeout(load, POLL_MS);
 }
 
 function show(loaded) {

@@ -7,7 +7,7 @@ import { $, setPressed, setText, sharpContext } from "../dom.js";
 import { fixed } from "../format.js";
 import { colours, onTheme, trackColour } from "../theme.js";
 
-const PLOT_HEIGHT = 74; // pixels; the times stand below
+const PLOT_HEIGHT = 74; // pixels; the time axis is drawn below this
 const TICK_PIXELS = 70;
 
 export class Timeline {

@@ -3,19 +3,19 @@
 from array import array
 from bisect import bisect_left, insort
 
-from noctule.console.service.reports import Heard
+from noctule.console.service.messages import LiveCalls
 
 
-class Tally:
-    """A trigger reaches back, so the times are kept, by the host's clock, whether or not a capture runs."""
+class CallCounter:
+    """Keeps each call's time on the host's clock, also between captures, because a triggered one starts in the past."""
 
     def __init__(self) -> None:
         self._placed, self._unplaced = array("d"), array("d")
 
-    def add(self, heard: Heard) -> None:
-        for times, calls in ((self._placed, heard.calls), (self._unplaced, heard.unplaced)):
+    def add(self, found: LiveCalls) -> None:
+        for times, calls in ((self._placed, found.calls), (self._unplaced, found.unplaced)):
             for call in calls:
-                insort(times, heard.unix_s(call))
+                insort(times, found.unix_s(call))
 
     def count(self, start_unix_s: float, seconds: float) -> tuple[int, int]:
         """How many calls were heard, and how many of them placed."""
