@@ -1,6 +1,6 @@
 """The `noctule` command. Each public module here is one subcommand, and holds it as `command`.
 
-They import the numeric stack inside their functions, so that `--help` is quick.
+These modules import NumPy and the rest of the package inside their functions, so that `--help` is quick.
 """
 
 import importlib
@@ -12,6 +12,14 @@ import click
 
 from noctule.errors import InputError
 
+# The headings of `noctule --help`. Within each, the commands are in the order in which a user meets them.
+GROUPS = {
+    "Set up": ("demo", "init", "plan", "simulate", "discover", "pair", "sync-source", "survey", "poses"),
+    "Record": ("serve", "status", "start", "stop", "trigger", "record", "replay", "info", "verify"),
+    "Analyse": ("locate", "view", "batch", "align", "detect", "bearings", "image", "align-video", "compare"),
+    "Publish": ("report", "export"),
+}
+
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -21,8 +29,13 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
-        return command
+        return _load(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(limit=120)) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,9 +49,14 @@ class Commands(click.Group):
             raise click.ClickException(str(InputError(error.filename, str(error.strerror), remedy))) from None
 
 
+def _load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").command
+    return command
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="noctule")
 def main() -> None:
     """Tell where a bat was when it called."""
-    # The matrices here are small: BLAS threads would only spin, on the cores that recording needs.
+    # The matrices are too small to gain from BLAS threads, which would busy-wait on cores that the recording needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

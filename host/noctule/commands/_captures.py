@@ -43,5 +43,5 @@ def interrupt_on_signals() -> None:
     """Let `kill` and a closed terminal end the command as cleanly as Ctrl-C does, also in the background."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP, and that must stay so
         signal.signal(signal.SIGHUP, signal.default_int_handler)

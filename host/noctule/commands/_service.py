@@ -15,10 +15,10 @@ SECONDS = click.FloatRange(0, 86400, min_open=True)
 
 
 def listening_options(port: int | None) -> Callable[[Command], Command]:
-    """`--host`, `--port`, `--token` and `--no-browser`. A `port` of None is the usual one, or any if that is taken."""
-    host_help = "Where to listen; 0.0.0.0 lets a phone in. Beyond loopback a token is demanded."
+    """`--host`, `--port`, `--token` and `--no-browser`. A `port` of None is the default port, or any free one."""
+    host_help = "Address to listen on; 0.0.0.0 lets a phone connect. Any but loopback requires a token."
     port_help = f"[default: {port or f'{DEFAULT_PORT}, or any if that is taken'}]"
-    token_help = "Demand this token; also from NOCTULE_TOKEN.  [default: beyond loopback, a new one]"
+    token_help = "Require this token; also from NOCTULE_TOKEN.  [default: beyond loopback, a new one]"
 
     def decorate(function: Command) -> Command:
         function = click.option("--browser/--no-browser", default=True, help="Whether to open the page.")(function)
@@ -33,8 +33,8 @@ def client_options(function: Command) -> Command:
     """`--url`, `--port` and `--token`. The function gets `url` and `token`."""
 
     @click.option("--url", envvar="NOCTULE_URL", help="The address that `serve` printed; also from NOCTULE_URL.")
-    @click.option("--port", type=PORT, metavar="P", help=f"Of a service on this machine.  [default: {DEFAULT_PORT}]")
-    @click.option("--token", envvar="NOCTULE_TOKEN", help="If the address lacks it; also from NOCTULE_TOKEN.")
+    @click.option("--port", type=PORT, metavar="P", help=f"Port of a service on this host.  [default: {DEFAULT_PORT}]")
+    @click.option("--token", envvar="NOCTULE_TOKEN", help="Token, if --url has none; also from NOCTULE_TOKEN.")
     @wraps(function)
     def with_url(url: str | None, port: int | None, **others: Any) -> None:
         function(url=url if url and not port else f"http://{DEFAULT_HOST}:{port or DEFAULT_PORT}", **others)

@@ -17,7 +17,7 @@ PATH = click.Path(path_type=Path)
 
 recording_argument = click.argument("recording", type=PATH)
 band_option = click.option(
-    "--band", "band_hz", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Where to listen.  [default: bats]"
+    "--band", "band_hz", type=(float, float), metavar="LOW_HZ HIGH_HZ", help="Band of the calls.  [default: bats]"
 )
 time_expansion_option = click.option(
     "--time-expansion",
@@ -38,7 +38,9 @@ def out_option(default: str, what: str) -> Callable[[Callable[..., Any]], Callab
 
 
 def override_options(function: Callable[..., None]) -> Callable[..., None]:
-    speed = click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
+    speed = click.option(
+        "--speed-of-sound", type=float, metavar="M_S", help="Overrides the speed computed from the air."
+    )
     volume = click.option(
         "--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in m."
     )
@@ -48,7 +50,7 @@ def override_options(function: Callable[..., None]) -> Callable[..., None]:
 def array_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add `--array` and the options that override it. The function gets the loaded `array`.
 
-    A command with a `recording` may leave `--array` out, if that is a capture: it holds its own.
+    `--array` may be left out if the command's `recording` is a capture, because a capture stores its array.
     """
 
     @click.option("--array", type=PATH, help="Array file (TOML) or microphone table.  [default: a capture's own]")
@@ -65,7 +67,7 @@ def array_options(function: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator["Progress"]:
-    """A bar on standard error, where that is a terminal."""
+    """Show a progress bar on standard error, if that is a terminal."""
     import rich.console
     import rich.progress
 

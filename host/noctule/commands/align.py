@@ -1,5 +1,3 @@
-"""`noctule align`."""
-
 from pathlib import Path
 
 import click

@@ -1,6 +1,5 @@
-"""`noctule align-video`."""
-
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,19 +12,10 @@ from noctule.commands._shared import PATH, out_option, progress_bar, recording_a
 @click.option("--array", type=PATH, help="Array file.  [default: a capture's own]")
 @out_option("frames.csv", "Table of each frame's time.")
 @click.option("--calls", type=PATH, help="A table of calls. Each one's frame is written beside --out.")
-@click.option("--fps", type=click.FloatRange(1, 1e6), help="The rate of filming.  [default: by the file's timestamps]")
+@click.option("--fps", type=click.FloatRange(1, 1e6), help="The true frame rate.  [default: by the file's timestamps]")
 @click.option("--led", type=int, nargs=4, metavar="X Y WIDTH HEIGHT", help="Look for the LED only here, in pixels.")
 @time_expansion_option
-def command(
-    video: Path,
-    recording: Path,
-    array: Path | None,
-    out: Path,
-    calls: Path | None,
-    fps: float | None,
-    led: tuple[int, int, int, int] | None,
-    time_expansion: float | None,
-) -> None:
+def command(out: Path, calls: Path | None, **options: Any) -> None:
     """Put each frame of a video on the capture's time axis.
 
     VIDEO shows the LED that blinks with the sync signal. It may also be a table (.csv, .tsv, .txt) of the LED's
@@ -37,17 +27,7 @@ def command(
     from noctule.results.tables import companion
 
     with progress_bar("Aligning") as progress:
-        times = align_video(
-            video,
-            recording,
-            array,
-            out,
-            calls=calls,
-            fps=fps,
-            led=led,
-            time_expansion=time_expansion,
-            progress=progress,
-        )
+        times = align_video(out=out, calls=calls, progress=progress, **options)
     if times.trace.led_px:
         click.echo("The LED is at x = {}, y = {}.".format(*times.trace.led_px))
     known = np.isfinite(times.time_s)

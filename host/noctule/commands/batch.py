@@ -1,5 +1,3 @@
-"""`noctule batch`."""
-
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
     "surveys",
     type=_shared.PATH,
     multiple=True,
-    help="A newer survey, for the captures of its set-up only. Give it once for each set-up.",
+    help="A newer survey, used only for the captures made with the same set-up. Repeat it for each set-up.",
 )
 @_shared.override_options
 @_shared.method_options

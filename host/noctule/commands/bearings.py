@@ -1,5 +1,3 @@
-"""`noctule bearings`."""
-
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING

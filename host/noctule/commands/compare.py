@@ -1,7 +1,6 @@
-"""`noctule compare`."""
-
 import math
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,18 +17,10 @@ from noctule.commands._shared import PATH, out_option, progress_bar
     "--offset-between",
     type=(float, float),
     metavar="LOW_S HIGH_S",
-    help="Limits of the reference's time less the capture's; equal if it is known.",
+    help="Limits of the time offset, reference minus capture. If it is known, give it twice.",
 )
 @click.option("--same-frame", is_flag=True, help="Fit no rigid motion: the poses came from the same motion capture.")
-def command(
-    calls: Path,
-    reference: Path,
-    out: Path,
-    marker: str | None,
-    track: int | None,
-    offset_between: tuple[float, float] | None,
-    same_frame: bool,
-) -> None:
+def command(out: Path, offset_between: tuple[float, float] | None, **options: Any) -> None:
     """Score positions against a path from motion capture.
 
     CALLS is a table from `noctule locate`, and REFERENCE a Qualisys TSV export. The time offset and the rigid motion
@@ -39,16 +30,7 @@ def command(
     from noctule.calibration.mocap.comparison import compare
 
     with progress_bar("Comparing") as progress:
-        found = compare(
-            calls,
-            reference,
-            out,
-            marker=marker,
-            track=track,
-            offset_between_s=offset_between or (-math.inf, math.inf),
-            same_frame=same_frame,
-            progress=progress,
-        )
+        found = compare(out=out, offset_between_s=offset_between or (-math.inf, math.inf), progress=progress, **options)
     if fit := found.registration:
         on_track = "" if found.track is None else f" of track {found.track}"
         median, p95, worst = (1000 * found.error_m(percentile) for percentile in (50, 95, 100))

@@ -1,5 +1,3 @@
-"""`noctule demo`."""
-
 from typing import Any
 
 import click
@@ -12,7 +10,7 @@ SCENES = ("cage", "pair", "trio", "pipistrelle", "horseshoe", "buzz", "faults", 
 
 @click.command()
 @click.option("--seconds", type=SECONDS, metavar="S", help="End this long after the first position.  [default: Ctrl-C]")
-@click.option("--out", type=PATH, help="Record all the while. This new folder gets the capture and calls.csv.")
+@click.option("--out", type=PATH, help="Record throughout. This new folder gets the capture and calls.csv.")
 @click.option("--scene", type=click.Choice(SCENES), default="cage", metavar="NAME", help=f"One of {', '.join(SCENES)}.")
 @listening_options(None)
 def command(**options: Any) -> None:

@@ -1,5 +1,3 @@
-"""`noctule detect`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +14,7 @@ COLUMNS = ("node", "time_s", "duration_s", "peak_frequency_hz", "snr_db")
 @click.command()
 @_shared.recording_argument
 @_shared.out_option("detections.csv", "Table of the calls.")
-@click.option("--channel", type=click.IntRange(min=1), default=1, show_default=True, help="Of each file.")
+@click.option("--channel", type=click.IntRange(min=1), default=1, show_default=True, help="Channel of each file.")
 @_shared.band_option
 @_shared.method_options
 @_shared.time_expansion_option
@@ -30,7 +28,7 @@ def command(
 ) -> None:
     """List the calls in one channel, without positions.
 
-    It needs no array file, so it also serves the files of an ordinary bat detector.
+    It needs no array file, so it also works on the files of an ordinary bat detector.
     """
     from noctule.pipeline.single_node import detect
     from noctule.results.tables import write_csv

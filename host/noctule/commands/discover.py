@@ -1,5 +1,3 @@
-"""`noctule discover`."""
-
 from pathlib import Path
 
 import click

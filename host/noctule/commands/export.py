@@ -1,5 +1,3 @@
-"""`noctule export`."""
-
 from typing import Any
 
 import click
@@ -24,8 +22,8 @@ from noctule.commands._shared import PATH, out_option, progress_bar, time_expans
 def command(**options: Any) -> None:
     """Write calls and sound for other programs.
 
-    SOURCE is a table from `noctule locate`, or a recording. Out come one aligned multichannel WAV file, a Raven
-    selection table and Audacity labels for it, and a clip of each call with GUANO metadata.
+    SOURCE is a table from `noctule locate`, or a recording. It writes one aligned multichannel WAV file, a Raven
+    selection table and Audacity labels for that file, and a clip of each call with GUANO metadata.
     """
     from noctule.results.export.folder import export
 

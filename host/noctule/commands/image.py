@@ -1,5 +1,3 @@
-"""`noctule image`."""
-
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +5,8 @@ import click
 
 from noctule.commands._shared import (
     PATH,
-    band_option,
     out_option,
+    override_options,
     progress_bar,
     recording_argument,
     time_expansion_option,
@@ -23,18 +21,16 @@ MOST_LINES = 20
 @click.option("--start", "start_s", type=float, metavar="SECONDS", help="[default: the recording's]")
 @click.option("--end", "end_s", type=float, metavar="SECONDS", help="[default: the recording's]")
 @click.option("--frequency", "frequency_hz", type=float, metavar="HZ", help="One frequency, in place of a band.")
-@band_option
-@click.option("--speed-of-sound", type=float, metavar="M_S", help="In place of the air's.")
-@click.option("--volume", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Where sources can be, in metres.")
+@override_options
 @out_option("sources.csv", "Table of the sources.")
 @click.option("--picture", type=PATH, help="3D picture: .png, .svg or .pdf.  [default: the table's name, as .png]")
 @click.option("--calibration", type=PATH, help="Acoular XML with a factor for each channel.")
 @click.option("--max-sources", default=5, show_default=True, help="The most steady sources to look for.")
-@click.option("--preset", type=click.Choice(["default", "paper"]), default="default", help="Or the published settings.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the particle swarm.")
+@click.option("--preset", type=click.Choice(["default", "paper"]), default="default", help="paper: published settings.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="For the particle swarm.")
 @time_expansion_option
 def command(out: Path, picture: Path | None, **options: Any) -> None:
-    """Find several sources at once, by Bayesian grid-free imaging (BGG).
+    """Find several sources at once, by grid-free imaging (BGG).
 
     For an acoustic camera, give a frequency or band and a volume: it finds the steady sources, coherent ones too.
     RECORDING may be Acoular's HDF5. For nodes that listen to bats, it finds each call in the time span, also where

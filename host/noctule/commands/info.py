@@ -1,5 +1,3 @@
-"""`noctule info`."""
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +10,7 @@ from noctule.printing import printable
 if TYPE_CHECKING:
     from noctule.recording.manifest import Manifest
 
-MAX_LISTED = 10  # gaps of a stream; --json has them all
+MAX_LISTED = 10  # gaps listed for each stream; --json lists them all
 
 
 @click.command()
@@ -20,7 +18,10 @@ MAX_LISTED = 10  # gaps of a stream; --json has them all
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @time_expansion_option
 def command(capture: Path, as_json: bool, time_expansion: float | None) -> None:
-    """Describe a capture: when, labels, air, streams and gaps. For bare audio files, their sizes and rates."""
+    """Describe a capture: its time, labels, air, streams and gaps.
+
+    For audio files without a manifest, it lists their lengths and sample rates.
+    """
     from noctule.capture.inspection import info
     from noctule.recording.manifest import is_capture
 

@@ -1,5 +1,3 @@
-"""`noctule init`."""
-
 from pathlib import Path
 
 import click

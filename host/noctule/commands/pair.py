@@ -1,5 +1,3 @@
-"""`noctule pair`."""
-
 from pathlib import Path
 
 import click
@@ -14,9 +12,9 @@ from noctule.commands._shared import PATH
 @click.option("-o", "--ssh-option", "ssh_options", multiple=True, metavar="KEY=VALUE", help="As for `ssh -o`.")
 @click.option("--node-command", default="noctule-node", show_default=True, help="How the node's shell runs the daemon.")
 def command(login: str, array: Path, name: str | None, ssh_options: tuple[str, ...], node_command: str) -> None:
-    """Let this host, and no stranger, hear a node.
+    """Exchange keys with a node, so that it serves this host.
 
-    It logs in with your own SSH settings, and the two machines exchange public keys. Until then a node serves nobody.
+    It logs in with your own SSH settings. Only public keys are exchanged. A node serves nobody until it is paired.
     """
     from noctule.network.entries import TO_MEASURE
     from noctule.network.pairing import pair

@@ -1,5 +1,3 @@
-"""`noctule plan`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +23,10 @@ CALLS = ("myotis", "pipistrelle", "serotine", "horseshoe", "carollia", "buzz", "
 )
 @click.option("--rate", type=click.FloatRange(8e3, 1e6), default=284_900, show_default=True, help="Sample rate in Hz.")
 def command(array: "Array", out: Path, call: str, level: float, noise: float, rate: float) -> None:
-    """Map the expected error and the share of calls heard, and warn of an ambiguous layout."""
+    """Map the expected error and the share of calls heard.
+
+    It also warns if the layout leaves positions ambiguous.
+    """
     import numpy as np
 
     from noctule.simulation import voices

@@ -1,5 +1,3 @@
-"""`noctule poses`."""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""`noctule record`."""
-
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -19,12 +17,12 @@ from noctule.printing import printable
 def command(array: Path, seconds: float | None, out: Path | None, weather: str | None, labels: dict[str, str]) -> None:
     """Make one capture from live nodes.
 
-    Every frame ends up in a WAV file, bit for bit, or in the manifest as a gap of known place and size. Nodes that
-    are away join when they can.
+    Every frame ends up in a WAV file, bit for bit, or in the manifest as a gap of known place and size. A node that
+    cannot be reached joins the capture as soon as it answers.
     """
     from noctule.capture.controller import new_folder
     from noctule.capture.timed import record
-    from noctule.capture.weather_sensor import open_weather
+    from noctule.capture.serial_ports import open_weather
     from noctule.recording.manifest import Labels
 
     interrupt_on_signals()

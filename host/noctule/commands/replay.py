@@ -1,5 +1,3 @@
-"""`noctule replay`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +9,7 @@ from noctule.errors import InputError
 
 if TYPE_CHECKING:
     from noctule.cage.array import Array
-    from noctule.capture.playback import Live
+    from noctule.capture.playback import Replay
 
 
 @click.command()
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
     default=60.0,
     show_default=True,
     metavar="SECONDS",
-    help="What each daemon keeps in RAM.",
+    help="The length of sound that each daemon keeps in RAM.",
 )
 @time_expansion_option
 def command(
@@ -34,11 +32,11 @@ def command(
     """Serve a recording as if its nodes were live, until Ctrl-C.
 
     Each node is a real daemon on loopback, with throw-away keys, that plays in real time from its first frame. At the
-    end all begin again, each with a new stream. The array file appears when all are up.
+    end of the recording they all begin again, each with a new stream. The array file is written once all are running.
     """
     from noctule.capture.playback import replay
 
-    def announce(live: "Live") -> None:
+    def announce(live: "Replay") -> None:
         click.echo(f"Serving {live.period_s:.1f} s from {len(live.daemons)} nodes, as {out}. Ctrl-C stops.")
 
     given = click.get_current_context().params["array"]

@@ -1,5 +1,3 @@
-"""`noctule report`."""
-
 from typing import Any
 
 import click
@@ -13,7 +11,7 @@ from noctule.commands._shared import out_option, progress_bar
 @click.option("--title", help="The page's heading.  [default: the recording's name]")
 @source_options
 def command(**options: Any) -> None:
-    """Write one self-contained page about a flight, and figures for print.
+    """Write a self-contained page on a flight, and figures for print.
 
     SOURCE is a table from `noctule locate`, or a capture that holds one. Each figure also comes as PNG, SVG and PDF.
     """

@@ -1,5 +1,3 @@
-"""`noctule serve`."""
-
 from pathlib import Path
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""`noctule simulate`."""
-
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from noctule.errors import InputError
 @click.argument("scene", default="cage")
 @out_option("simulated", "A new folder for the recording, its array file and the truth.")
 @click.option("--seconds", type=click.FloatRange(0, 86400), help="Length.  [default: the scene's, mostly 4]")
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Another seed is another night.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seed of the random numbers.")
 @click.option("--nodes", type=click.IntRange(1, 64), help="Spread this many nodes around the scene's room.")
 @click.option("--array", type=PATH, help="Let the animals fly laps in the volume of this array file.")
 @click.option("--rate", type=click.FloatRange(8e3, 1e6), metavar="HZ", help="Sample rate.")

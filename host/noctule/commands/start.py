@@ -1,5 +1,3 @@
-"""`noctule start`."""
-
 import click
 
 from noctule.commands._captures import label_options

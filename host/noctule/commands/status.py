@@ -1,5 +1,3 @@
-"""`noctule status`."""
-
 import json
 
 import click
@@ -9,11 +7,11 @@ from noctule.console.status_text import status_lines
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print all that the service tells, as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print the service's full status, as JSON.")
 @client_options
 def command(as_json: bool, url: str, token: str | None) -> None:
     """Tell whether a running service is ready, or what to fix."""
     from noctule import status
 
-    told = status(url, token=token)
-    click.echo(json.dumps(told, indent=2) if as_json else "\n".join(status_lines(told)))
+    answer = status(url, token=token)
+    click.echo(json.dumps(answer, indent=2) if as_json else "\n".join(status_lines(answer)))

@@ -1,5 +1,3 @@
-"""`noctule stop`."""
-
 import click
 
 from noctule.commands._service import client_options

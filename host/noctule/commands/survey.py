@@ -1,5 +1,3 @@
-"""`noctule survey`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,10 +19,10 @@ NOTABLE_SIGMAS = 3.0
 @_shared.method_options
 @_shared.time_expansion_option
 def command(recording: Path, array: "Array", out: Path, method: "Method", time_expansion: float | None) -> None:
-    """Fit each node's position and facing from the calls themselves.
+    """Fit each node's position and facing from recorded calls.
 
     RECORDING has some seconds of a flying bat, or of a clicker waved through the whole volume. The poses in --array
-    may be a tape measure's: 10 cm and 10 degrees off.
+    may be as rough as a tape measure gives them: 10 cm and 10 degrees off.
     """
     from noctule.calibration.survey.rounds import survey
 

@@ -14,7 +14,7 @@ def command(port: str, seconds: float | None) -> None:
     a divider that suits its input, or to a radio transmitter. An array of nodes needs none of this: one node can
     make the signal.
     """
-    from noctule.capture.sync_source import sync_source
+    from noctule.capture.serial_ports import sync_source
 
     def announce(edges: int) -> None:
         if edges == 0:

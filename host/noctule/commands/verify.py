@@ -1,5 +1,3 @@
-"""`noctule verify`."""
-
 from pathlib import Path
 
 import click
@@ -13,8 +11,8 @@ from noctule.printing import printable
 def command(capture: Path) -> None:
     """Check a capture's files against its manifest.
 
-    It fails if a file is missing, cut short or changed. Gaps that the recorder put on record are listed, and are no
-    failure.
+    It fails if a file is missing, cut short or changed. Gaps that the manifest already records are listed, but do
+    not make it fail.
     """
     from noctule.capture.inspection import verify
 

@@ -1,5 +1,3 @@
-"""`noctule view`."""
-
 from pathlib import Path
 from typing import Any
 
