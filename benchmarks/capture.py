@@ -29,7 +29,7 @@ MB = 1e6
 
 
 def cpu_s(process: psutil.Process) -> float:
-    """From the scheduler's own count of each thread; the usual figure is sampled, and misses short wake-ups."""
+    """CPU time from the scheduler's count for each thread. The usual figure is sampled, and misses short wake-ups."""
     tasks = Path(f"/proc/{process.pid}/task").iterdir()
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 

@@ -1,7 +1,8 @@
-"""What the daemon costs with the PRU source: `python -m benchmarks.pru_source`.
+"""The daemon's CPU time and memory with the PRU source: `python -m benchmarks.pru_source`.
 
-The emulator is far slower than a board, so here a ring full of noise has its count moved on in real time. The daemon is
-the real one, with a full backlog and one host reading under CURVE. The ring is cached memory, unlike a board's.
+The emulator is far slower than a board, so the ring is filled with noise and only its frame count advances in real
+time. The daemon is the real one, with a full backlog and one host reading under CURVE. The ring is in cached memory,
+unlike on a board.
 """
 
 import os
@@ -17,7 +18,7 @@ import psutil
 from benchmarks.capture import MB, cpu_s
 from noctule.network import Aggregator
 from noctule_node.pru import memory, timing
-from noctule_node.pru.board import Window
+from noctule_node.pru.board import MappedMemory
 from noctule_node.pru.firmware import FIRST_FRAME
 from noctule_node.pru.ring import ring_frames
 from tests.pru.bench import codes
@@ -29,7 +30,7 @@ FILLING_S, MEASURING_S = 68, 20
 BUDGET_PERCENT, BUDGET_MB = 1.5, 300
 
 
-def count_in_real_time(ring: Window, done: threading.Event) -> None:
+def count_in_real_time(ring: MappedMemory, done: threading.Event) -> None:
     began = time.monotonic()
     while not done.wait(0.002):
         batches = int((time.monotonic() - began) * timing.CLOCK_HZ / timing.FRAME_CYCLES / memory.BATCH_FRAMES)
@@ -37,7 +38,7 @@ def count_in_real_time(ring: Window, done: threading.Event) -> None:
 
 
 def measure(folder: Path, board: EmulatedBoard) -> bool:
-    ring, done = Window(board.subsystem.ddr), threading.Event()
+    ring, done = MappedMemory(board.subsystem.ddr), threading.Event()
     noise = np.random.default_rng(0).integers(-32768, 32768, (ring_frames(ring), memory.CHANNELS), dtype=np.int16)
     ring.bytes[memory.Ring.FRAMES : memory.Ring.FRAMES + noise.nbytes] = noise.tobytes()
     with daemon(folder, f"--board-root={board.root}") as (array, process):

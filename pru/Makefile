@@ -1,4 +1,4 @@
-# The firmware for both cores. The Makefile at the root has the targets that people use.
+# The firmware for both cores. Run it through the Makefile at the root (`make firmware`).
 PYTHON ?= python3
 BUILD ?= ../build/pru
 OUT ?= ../node/noctule_node/pru
@@ -27,7 +27,7 @@ $(BUILD)/definitions.h: definitions.py $(wildcard ../node/noctule_node/pru/*.py)
 	mkdir -p $(BUILD)/gnu $(BUILD)/clpru
 	PYTHONPATH=../node $(PYTHON) definitions.py > $@
 
-# Names come through the C preprocessor, because the two assemblers share no syntax for them.
+# The C preprocessor substitutes the named constants, because the two assemblers define constants differently.
 PREPROCESS = cpp -P -undef -nostdinc -x assembler-with-cpp -I $(BUILD) $< -o $@
 
 $(BUILD)/%.asm: %.S $(BUILD)/definitions.h

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds one part of the GNU toolchain for the PRU from a source archive.
 #   build-tool.sh ARCHIVE PREFIX PART...      PART is gas, ld or sim
-# Unoptimised, because building the tools takes far longer than all their work here.
+# The tools are built without optimisation, because compiling them takes far longer than running them.
 set -eu
 archive=$1 prefix=$2
 shift 2

@@ -1,7 +1,7 @@
 // PRU1: copies frames from the queue to the ring in DDR. Only this core ever waits for DDR.
 //
-// If it waits so long that the sampler laps the queue, it puts the lost frames on record and goes on further ahead.
-// Every frame keeps its place in the ring.
+// If DDR stalls for so long that the sampler overwrites unread frames in the queue, the copier records them as lost and
+// skips ahead. Later frames still go to the ring slot that their count gives.
 
 #include "definitions.h"
 
@@ -29,7 +29,7 @@
         .sect   ".text"
         .global main
 main:
-// The port to DDR starts out closed, and using it then would lock up the core.
+// Enable the master port to DDR. It is disabled after a reset, and using it then would lock up the core.
         ldi32   place, SYSCFG
         lbbo    &scratch, place, 0, 4
         clr     scratch, scratch, SYSCFG_STANDBY_BIT
@@ -57,7 +57,7 @@ next_batch:
         lsl     place, place, 2                 // times FRAME_BYTES
         lbbo    &batch, queue, place, BATCH_FRAMES * FRAME_BYTES
 
-// Only a look at the count after the load shows that the sampler had not begun to overwrite the batch.
+// Read the count again after the load, to be sure that the sampler had not begun to overwrite the batch.
         lbbo    &sampled, control, CONTROL_SAMPLED, 4
         sub     waiting, sampled, copied
         qblt    overrun, waiting, queue_mask    // if queue_mask < waiting
@@ -72,7 +72,7 @@ publish:
         sbbo    &copied, ring, RING_WRITTEN, 4
         jmp     next_batch
 
-// Go on with the newer half of the queue, which leaves room for the next stall.
+// Record the loss and resume with the newer half of the queue, which leaves room for another stall.
 overrun:
         mov     lost_from, copied
         ldi     scratch, QUEUE_FRAMES / 2
@@ -86,7 +86,7 @@ overrun:
         sbbo    &overruns, ring, RING_OVERRUNS, 4
         jmp     publish
 
-// Keep off the sampler's RAM for two frames.
+// Nothing to copy yet. Wait two frames before polling again, so as not to contend for the sampler's RAM.
 rest:
         qble    finish, status, STATUS_STOPPED  // if STATUS_STOPPED <= status
         mov     scratch, period

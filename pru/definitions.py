@@ -11,7 +11,7 @@ def definitions() -> dict[str, object]:
         if name.isupper() and isinstance(value, int):
             found[name] = hex(value)
         elif isinstance(value, type) and issubclass(value, IntEnum):
-            found |= {f"{name.upper()}_{member.name}": hex(member) for member in value}
+            found |= {f"{name.removeprefix('Sampler').upper()}_{member.name}": hex(member) for member in value}
     found |= {f"PIN_{name}": pin.bit for name, pin in pins.PINS.items()}
     found["PAD_SETTINGS"] = " ".join(f"{pin.pad:#x} {pin.setting:#x}" for pin in pins.PINS.values())
     found["RING_NODE"] = f"{memory.RING_NAME}@{memory.RING_ADDRESS:x}"

@@ -1,8 +1,8 @@
 // PRU0: drives the ADS8556 and puts its frames in the queue.
 //
-// It never leaves the subsystem, so DDR cannot hold it up. Twice a frame it waits for an exact count of the
-// subsystem's timer, so the cost of loads and stores does not matter either. Between those waits and the pins
-// there are only instructions of one cycle. The numbers in the margin are cycles from the sampling instant.
+// It accesses nothing outside the PRU subsystem, so DDR cannot delay it. Twice a frame it waits for an exact count of
+// the subsystem's timer, so the time that loads and stores need does not matter either. Only single-cycle instructions
+// run between those waits and the pin changes. The numbers in the margin are cycles since the sampling instant.
 
 #include "definitions.h"
 
@@ -22,8 +22,8 @@
 #define timer       r4
 #define queue       r5
 #define period      r6
-#define instant     r7      // the timer's count for this frame
-#define due         r8      // and for the end of a wait
+#define instant     r7      // timer count of this frame's sampling instant
+#define due         r8      // timer count at which `wait` ends
 #define sampled     r9
 #define line_a      r10     // as shifted in: the pair's first channel in the upper half
 #define line_b      r11
@@ -33,9 +33,9 @@
 #define frame_c     r15
 #define stop        r16
 #define status      r17
-#define sync_pin    r18     // the pin's mask, or zero
-#define sync_flip   r19     // the same in a frame with an edge, else zero
-#define sync_left   r20     // frames until the edge
+#define sync_pin    r18     // the sync pin's mask, or zero on a node that does not send sync
+#define sync_flip   r19     // sync_pin in a frame with an edge, otherwise zero
+#define sync_left   r20     // frames until the next edge
 #define sync_draw   r21
 #define shortest    r22     // these seven are loaded together
 #define span        r23
@@ -60,7 +60,7 @@ main:
         ldi     sync_draw, 0
         ldi     settling, SETTLING_FRAMES + 1   // the first pass has no frame yet
 
-// Let the timer count every cycle, whatever other firmware left behind.
+// Make the timer count every cycle, whatever settings other firmware left behind.
         ldi32   timer, TIMER_CLOCK
         ldi     scratch, 1
         sbbo    &scratch, timer, 0, 4
@@ -71,7 +71,7 @@ main:
         ldi     scratch, TIMER_COUNT_CYCLES
         sbbo    &scratch, timer, 0, 4
 
-// Reset at every start: a core that was stopped in mid-frame may have left the converter asleep.
+// Reset the converter at every start, since a core that was stopped in mid-frame may have left it powered down.
         ldi32   scratch, POWER_UP_CYCLES
         jal     back, pause
         lbbo    &due, timer, TIMER_COUNT - TIMER_CONFIG, 4
@@ -93,7 +93,7 @@ next_frame:
         jal     back, wait
         set     r30, r30, PIN_CONVST            // 0
 
-// While the converter works: put the last frame in order, and step Marsaglia's xorshift128 (period 2^128 - 1).
+// During the conversion, reorder the previous frame's channels and step Marsaglia's xorshift128 (period 2^128 - 1).
         mov     frame_a.w0, line_a.w2
         mov     frame_a.w2, line_a.w0
         mov     frame_b.w0, line_b.w2
@@ -115,7 +115,7 @@ next_frame:
 #endif
         qbbc    no_converter, r31, PIN_BUSY     // 17
 
-// The next interval is the newest draw that lies within the span, which makes all intervals equally likely.
+// The next sync interval is the newest random draw within the span. Rejecting the others keeps the intervals uniform.
         and     scratch, random_w, mask
         qblt    drawn, scratch, span            // if span < scratch
         mov     sync_draw, scratch
@@ -157,8 +157,8 @@ handed_on:
         IDLE
         IDLE
 
-// R31 is read 11 cycles after SCLK rose, when a bit shifted by that edge has arrived, and 3 cycles after it fell,
-// when a bit shifted by that edge has not. So it does not matter on which edge the converter shifts.
+// R31 is read 11 cycles after SCLK rose, by when a bit shifted on that edge has arrived. That is also 3 cycles after
+// SCLK fell, too soon for a bit shifted on the falling edge. So the same bit is read whichever edge the converter uses.
 next_bit:
         clr     r30, r30, PIN_SCLK              // 276 + 12 i
         sub     bits, bits, 1
@@ -190,13 +190,13 @@ finish:
         sbbo    &status, control, CONTROL_STATUS, 4
         halt
 
-// Returns a fixed number of cycles after the timer reaches `due`. Polling would jitter by the length of its loop,
-// so it reads the timer once and counts off the rest.
+// Returns a fixed number of cycles after the timer reaches `due`. Polling would jitter by the length of its loop, so
+// this reads the timer once and counts down the remaining cycles.
 wait:
         lbbo    &scratch, timer, TIMER_COUNT - TIMER_CONFIG, 4
         sub     scratch, due, scratch
         qbbs    late, scratch, 31
-// Takes `scratch` cycles, and a fixed number more.
+// Lasts `scratch` cycles plus a fixed overhead.
 pause:
         qbbc    even, scratch, 0
         IDLE

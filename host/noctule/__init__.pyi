@@ -12,9 +12,9 @@ from .calibration.video.aligning import align_video as align_video
 from .capture.inspection import info as info
 from .capture.inspection import verify as verify
 from .capture.playback import replay as replay
-from .capture.sync_source import sync_source as sync_source
+from .capture.serial_ports import open_weather as open_weather
+from .capture.serial_ports import sync_source as sync_source
 from .capture.timed import record as record
-from .capture.weather_sensor import open_weather as open_weather
 from .console.client import start as start
 from .console.client import status as status
 from .console.client import stop as stop

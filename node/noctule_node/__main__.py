@@ -15,13 +15,13 @@ from noctule_node import __version__, access
 from noctule_node.config import DEFAULT_FILE, Config, load_config, setting_types
 from noctule_node.daemon import KEY_FILE, serve
 from noctule_node.doctor import examine
-from noctule_node.playing import PlayingSource, Repeat
+from noctule_node.playback import PlaybackSource, Repeat
 from noctule_node.pru.board import Board
 from noctule_node.pru.source import PruSource
 from noctule_node.pru.timing import frame_cycles
 from noctule_node.source import NodeError
 from noctule_node.supervision import serve_supervised
-from noctule_node.wav import WavTake
+from noctule_node.wav import WavStream
 from noctule_node.weather import WeatherSensor
 from noctule_protocol import keys
 from noctule_protocol.messages import PAIRED
@@ -29,29 +29,29 @@ from noctule_protocol.messages import PAIRED
 
 def run(config: Config, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
-        # A sensor that is unplugged must not cost the night's audio.
+        # The sensor is optional, so that an unplugged one does not stop the audio.
         weather = stack.enter_context(WeatherSensor(config.weather, optional=True)) if config.weather else None
         if config.wav is None:
             pru = PruSource(Board(config.board_root), frame_cycles(config.rate_hz), config.sync_output)
             serve(config, stack.enter_context(closing(pru)), weather)
             return
-        take = stack.enter_context(closing(WavTake(config.wav)))
-        source = PlayingSource([(0.0, take)], options.repeat, options.period_s)
+        wav = stack.enter_context(closing(WavStream(config.wav)))
+        source = PlaybackSource([(0.0, wav)], options.repeat, options.period_s)
         (serve_supervised if options.supervised else serve)(config, source, weather)
 
 
 def doctor(config: Config, _options: argparse.Namespace) -> None:
     verdicts = set()
-    for finding in examine(config):
-        print(f"{finding.check:<11}{finding.verdict:<9}{finding.detail}", flush=True)
-        verdicts.add(finding.verdict)
+    for result in examine(config):
+        print(f"{result.check:<11}{result.verdict:<9}{result.detail}", flush=True)
+        verdicts.add(result.verdict)
     if verdicts != {"ok"}:
         raise NodeError("the node is not ready. Mend the first failure, and run the doctor again.")
     print("The node is ready.")
 
 
 def pair(config: Config, options: argparse.Namespace) -> None:
-    """Admit a host, and print what it needs to connect. The SSH login that runs this is the authority."""
+    """Authorise a host's key, and print what it needs to connect. The SSH login that runs this authenticates it."""
     host = keys.key_from_hex(options.host_key or "")
     if not host:
         raise NodeError("pairing needs a host's public key. On the host, run `noctule pair USER@NODE`.")

@@ -2,7 +2,6 @@
 
 # ruff: noqa: RUF009 (`setting` makes a dataclass field)
 
-import dataclasses
 import socket
 import tomllib
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ def setting(default: Any, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class Config:
-    """Each field is a key of the file, and an option."""
+    """Each field is both a key of the TOML file and a command-line option."""
 
     name: str = setting(socket.gethostname().partition(".")[0], "what the node calls itself")
     listen: str = setting(f"tcp://*:{PORT}", "address and port to serve on")
@@ -49,16 +48,16 @@ class Config:
 
 
 def setting_types() -> dict[str, type]:
-    """Without the None of those that are optional."""
+    """The type of each setting, with `| None` removed."""
     return {name: (get_args(hint) or (hint,))[0] for name, hint in get_type_hints(Config).items()}
 
 
 def load_config(path: Path | None, **options: Any) -> Config:
-    """Options that are not None win over the file. With no `path` it reads the default file, if there is one."""
+    """Options that are not None override the file. With no `path`, the default file is read if it exists."""
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
     settings = _read(path) if path else {}
-    names = {each.name for each in dataclasses.fields(Config)}
+    names = setting_types()
     return Config(**settings | {name: value for name, value in options.items() if name in names and value is not None})
 
 

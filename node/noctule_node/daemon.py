@@ -16,9 +16,9 @@ from noctule_protocol import keys
 from noctule_protocol.messages import Report
 from noctule_protocol.wire import MAX_TEXT_CHARACTERS
 
-# The node's cost is mostly that of waking, so it wakes as seldom as its hosts allow.
-LIVE_TURN_S = 0.036  # a frame waits half of this on average; a turn's frames fill two blocks
-SLOW_TURN_S = 0.075
+# Most of the daemon's CPU time goes on waking up, so its loop runs as seldom as its hosts allow.
+LIVE_PERIOD_S = 0.036  # with a live reader; one period's frames fill two blocks, and wait half of it on average
+SLOW_PERIOD_S = 0.075
 KEY_FILE = "node.key"
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def serve(
     weather: WeatherSource | None = None,
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
-    """Run until SIGTERM or SIGINT. `on_ready` is told the address, once hosts can connect to it."""
+    """Run until SIGTERM or SIGINT. `on_ready` is called with the address once hosts can connect to it."""
     backlog = Backlog(source.layout, config.backlog_s, time.monotonic())
 
     def report(request: int) -> Report:
@@ -65,5 +65,5 @@ def serve(
                 backlog.append(chunk, now)
             server.answer_requests(now)
             server.send_blocks()
-            turn_s = LIVE_TURN_S if server.is_urgent(now) else SLOW_TURN_S
-            time.sleep(max(now + turn_s - time.monotonic(), 0.0))
+            period_s = LIVE_PERIOD_S if server.is_urgent(now) else SLOW_PERIOD_S
+            time.sleep(max(now + period_s - time.monotonic(), 0.0))

@@ -1,6 +1,6 @@
 """`noctule-node doctor`: checks a node from the overlay to the sync signal, and names the remedy for each failure.
 
-Beside a running daemon it only watches the ring. Otherwise it runs the firmware itself, for a second.
+If the daemon is running, the doctor only reads the ring. Otherwise it runs the firmware itself for about a second.
 """
 
 import time
@@ -18,27 +18,27 @@ from noctule_node.pru.ring import RingReader
 from noctule_node.pru.source import SILENCE_S, SILENT
 from noctule_node.pru.timing import frame_cycles
 from noctule_node.source import NodeError
-from noctule_node.weather import PortTaken, WeatherSensor, silence
+from noctule_node.weather import PortInUse, WeatherSensor, silence
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 
-LISTEN_S = 5 * MAX_INTERVAL_S  # holds at least four edges
-SMALLEST_STEP = 1000  # of the sync signal, in codes: 0.15 V at ±5 V, where a logic signal has 3.3 V
-STEP_S = 0.0005  # an edge is over within this, and mains hum has hardly moved
+LISTEN_S = 5 * MAX_INTERVAL_S  # long enough for at least four sync edges
+SMALLEST_STEP = 1000  # smallest sync edge, in ADC codes: 0.15 V at ±5 V, where a logic signal has 3.3 V
+STEP_S = 0.0005  # longer than an edge's rise time, and too short for mains hum to change much
 WEATHER_WAIT_S = 12.0
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     verdict: Literal["ok", "FAILED", "not run"]
     detail: str
 
 
-def examine(config: Config) -> Iterator[Finding]:
+def examine(config: Config) -> Iterator[CheckResult]:
     with ExitStack() as resources:
         node = _Node(config, resources)
         checks: list[tuple[str, Callable[[], str], list[str]]] = [
             ("overlay", node.overlay, []),
-            ("pins", node.pins, ["overlay"]),  # without it this may be no BeagleBone, and the addresses anything
+            ("pins", node.pins, ["overlay"]),  # without the overlay this may not be a BeagleBone, so map nothing
             ("remoteproc", node.remoteproc, []),
             ("ring", node.ring, ["overlay", "remoteproc"]),
             ("ADC", node.converter, ["pins", "ring"]),
@@ -48,13 +48,13 @@ def examine(config: Config) -> Iterator[Finding]:
         passed = set()
         for name, check, needs in checks:
             if lacking := [need for need in needs if need not in passed]:
-                yield Finding(name, "not run", f"needs {' and '.join(lacking)}")
+                yield CheckResult(name, "not run", f"needs {' and '.join(lacking)}")
                 continue
             try:
-                yield Finding(name, "ok", check())
+                yield CheckResult(name, "ok", check())
                 passed.add(name)
             except NodeError as error:
-                yield Finding(name, "FAILED", str(error))
+                yield CheckResult(name, "FAILED", str(error))
 
 
 class _Node:
@@ -101,7 +101,7 @@ class _Node:
         channels = [frames[channel :: memory.CHANNELS] for channel in range(memory.CHANNELS)]
         self._sync = channels[-1]
         spans = [max(channel) - min(channel) for channel in channels]
-        # Even a shorted input has noise, so a pair without any has no data line.
+        # Even a shorted input has noise, so two constant channels mean that their serial data line is dead.
         lines = {"SDO_A": spans[0:2], "SDO_B": spans[2:4], "SDO_C": spans[4:6]}
         if dead := [f"{name} ({pins.PINS[name].header})" for name, pair in lines.items() if not any(pair)]:
             clocks = f", SCLK ({pins.SCLK.header}), FS ({pins.FS.header}) and PAR/SER" if len(dead) == 3 else ""
@@ -128,7 +128,7 @@ class _Node:
         port = str(self._config.weather)
         try:
             sensor = WeatherSensor(port)
-        except PortTaken:
+        except PortInUse:
             return f"{port} is there and in use; the daemon's log tells of any trouble"
         deadline = time.monotonic() + WEATHER_WAIT_S
         with sensor:
@@ -140,21 +140,21 @@ class _Node:
         return ", ".join(f"{value:.1f} {unit}" for unit, value in values.items() if value is not None)
 
     def _listen(self, reader: RingReader) -> bytes:
-        data, heard_at = bytearray(), time.monotonic()
+        data, last_frame_at = bytearray(), time.monotonic()
         while len(data) < LISTEN_S * self._firmware.rate_hz * memory.FRAME_BYTES:
             if fault := FAULTS.get(self._firmware.status):
                 raise NodeError(fault)
-            if time.monotonic() - heard_at > SILENCE_S:
+            if time.monotonic() - last_frame_at > SILENCE_S:
                 raise NodeError(SILENT)
             time.sleep(0.02)
             for chunk in reader.read():
                 data += chunk.data
-                heard_at = time.monotonic()
+                last_frame_at = time.monotonic()
         return bytes(data)
 
 
 def _edges_s(samples: "array[int]", rate_hz: float) -> list[float]:
-    """By their steps, so that polarity, offset and a coupling capacitor do not matter."""
+    """Edge times, found from sample differences so that polarity, offset and a coupling capacitor do not matter."""
     stride = round(STEP_S * rate_hz / 2)
     coarse = samples[::stride]
     steps = [abs(later - earlier) for earlier, later in zip(coarse, coarse[2:], strict=False)]

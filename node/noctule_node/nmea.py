@@ -1,4 +1,4 @@
-"""What the NMEA 0183 sentences MDA and XDR say about the air."""
+"""Reading temperature, humidity and pressure from the NMEA 0183 sentences MDA and XDR."""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from operator import xor
 from typing import NamedTuple
 
 
-class Measurement(NamedTuple):
+class WeatherValue(NamedTuple):
     quantity: str  # a field of `Weather`, in its unit
     value: float
     transducer: str
 
 
-# By XDR's type and unit letters: the quantity, and the factor and offset to its unit.
+# For each pair of XDR type and unit letters: the quantity, and the factor and offset that convert to its unit.
 _UNITS = {
     "CC": ("temperature_c", 1.0, 0.0),
     "CF": ("temperature_c", 5 / 9, -160 / 9),
@@ -27,21 +27,21 @@ _UNITS = {
 }
 # Sensors mark a failed measurement with values such as -99.9 and 999.9.
 _PLAUSIBLE = {"temperature_c": (-40, 60), "humidity_percent": (0, 100), "pressure_kpa": (50, 110)}
-# XDR also carries water, dew point, wind chill, heat index and the sensor's own insides, told apart only by name.
+# XDR also carries water, dew point, wind chill and internal temperatures. Only the transducer's name tells them apart.
 _NOT_AIR = re.compile(
     "WAT|WTH|WTR|SEA|DEW|DP|WET|WCH|CHILL|HINX|HEAT|HTR|PLAT|CAPT|BOARD|BRD|CPU|BAT|ENG|EXH|OIL|FUEL|FRI|FREEZ|SOIL"
 )
 _SENTENCE = re.compile(rb"\$([A-Z0-9]{2}(?:MDA|XDR),[^$*\x80-\xff]*?)(?:\*([0-9A-Fa-f]{2}))?\s*$")
 
 
-class Parser:
-    """For the lines of one sensor. It passes over other sentences, and damaged ones."""
+class NmeaParser:
+    """Parses the lines of one sensor, and ignores damaged sentences and those of other types."""
 
     def __init__(self) -> None:
-        # Old sensors send no checksums. From one that does, a line without is a line cut short.
+        # Old sensors send no checksums. Once a sensor has sent one, a line without one must have been truncated.
         self._has_checksums = False
 
-    def measurements(self, line: bytes) -> Iterator[Measurement]:
+    def measurements(self, line: bytes) -> Iterator[WeatherValue]:
         if not (sentence := _SENTENCE.search(line)):
             return
         body, checksum = sentence.groups()
@@ -56,9 +56,9 @@ class Parser:
                 quantity, factor, offset = _UNITS[kind + unit]
                 value = round(float(text) * factor + offset, 4)
                 if _PLAUSIBLE[quantity][0] <= value <= _PLAUSIBLE[quantity][1]:
-                    yield Measurement(quantity, value, name)
+                    yield WeatherValue(quantity, value, name)
 
 
 def _as_xdr(mda: list[str]) -> list[str]:
-    """Bars come after inches, so that they win where a sensor gives both."""
+    """MDA fields rewritten as XDR fields. Bars follow inches of mercury, so they win if a sensor gives both."""
     return ["P", *mda[0:2], "AIR", "P", *mda[2:4], "AIR", "C", *mda[4:6], "AIR", "H", mda[8], "P", "AIR"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import zmq
 
-from noctule_node.access import MAX_CONNECTIONS, Gate, has_message
+from noctule_node.access import MAX_CONNECTIONS, AccessControl, has_message
 from noctule_node.backlog import Backlog
 from noctule_node.config import Config
 from noctule_node.source import NodeError
@@ -13,29 +13,29 @@ from noctule_node.subscription import Subscription
 from noctule_protocol import messages, wire
 from noctule_protocol.messages import MAX_CREDIT, Credit, Refused, Reply, Report, Start, Started, Status, Stop
 
-# A request between the protocol's limit and this one is told why it is refused; a larger one is not even read.
+# A request above the protocol's limit is refused with a reason. Above this size, ZeroMQ closes the connection unread.
 HANG_UP_BYTES = 1 << 17
-REQUESTS_PER_TURN = 64  # so that a host that floods the node cannot keep it from its converter
-# Looking for requests costs as much as sending a block. It is done in each turn only for a host that has just
-# connected or that is catching up.
-LOOK_INTERVAL_S = 0.07
-ALERT_S = 0.5
+REQUESTS_PER_PASS = 64  # so that a flood of requests cannot keep the daemon from reading its source
+# Checking for requests costs as much as sending a block, so it is normally done at this interval. For FAST_POLL_S after
+# a host connects or runs out of credit, it is done on every pass of the loop.
+POLL_INTERVAL_S = 0.07
+FAST_POLL_S = 0.5
 KEEPALIVE_S = 30  # frees the connections of hosts that vanished
 _FIRST_PART, _LAST_PART = int(zmq.SNDMORE | zmq.DONTWAIT), int(zmq.DONTWAIT)
-_send = zmq.backend.Socket.send  # without pyzmq's layer of Python
+_send = zmq.backend.Socket.send  # skips pyzmq's Python wrapper, for speed
 
 
 class Server:
     def __init__(self, config: Config, secret: str, backlog: Backlog, report: Callable[[int], Report]) -> None:
         self._name, self._backlog, self._report = config.name, backlog, report
-        self._subscriptions: dict[bytes, Subscription] = {}  # by host; the one last heard from is last
-        self._next_look = self._alert_until = 0.0
+        self._subscriptions: dict[bytes, Subscription] = {}  # by host, least recently active first
+        self._next_poll = self._fast_until = 0.0
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
-        self._gate = Gate(self._socket, config.keys, secret)
+        self._access = AccessControl(self._socket, config.keys, secret)
         for option, value in (
-            (zmq.ROUTER_MANDATORY, 1),  # a send that cannot be queued fails, where ZeroMQ would drop it silently
-            (zmq.SNDHWM, 4 * MAX_CREDIT),  # ZeroMQ counts what has left in steps of half this, and replies need room
+            (zmq.ROUTER_MANDATORY, 1),  # report a send that cannot be queued, instead of dropping it silently
+            (zmq.SNDHWM, 4 * MAX_CREDIT),  # ZeroMQ frees queue space in halves of this, and replies need room too
             (zmq.RCVHWM, 8),
             (zmq.LINGER, 0),
             (zmq.MAXMSGSIZE, HANG_UP_BYTES),
@@ -56,29 +56,29 @@ class Server:
         self._context.destroy(linger=0)
 
     def is_urgent(self, now: float) -> bool:
-        """Whether any host would notice a slow turn."""
-        return now < self._alert_until or any(each.is_live for each in self._subscriptions.values())
+        """Whether any host needs the loop to run at its faster period."""
+        return now < self._fast_until or any(each.is_live for each in self._subscriptions.values())
 
     def send_blocks(self) -> None:
         for host, subscription in list(self._subscriptions.items()):
-            while message := subscription.take():
+            while message := subscription.next_message():
                 if not self._send(host, message) or subscription.is_over:
                     self._subscriptions.pop(host, None)
                     break
 
     def answer_requests(self, now: float) -> None:
-        if now < self._next_look:
+        if now < self._next_poll:
             return
-        if self._gate.attend():
-            self._alert_until = now + ALERT_S
-        if now > self._alert_until:
-            self._next_look = now + LOOK_INTERVAL_S
-        for _ in range(REQUESTS_PER_TURN):
+        if self._access.authenticate():
+            self._fast_until = now + FAST_POLL_S
+        if now > self._fast_until:
+            self._next_poll = now + POLL_INTERVAL_S
+        for _ in range(REQUESTS_PER_PASS):
             if not has_message(self._socket):
                 return
             host, *parts = self._socket.recv_multipart(copy=False)
             now = time.monotonic()
-            self._gate.heard(int(parts[0].get(zmq.SRCFD)), now)
+            self._access.note_request(int(parts[0].get(zmq.SRCFD)), now)
             try:
                 if len(parts) != 1:
                     raise wire.ProtocolError("a message has several parts")
@@ -95,12 +95,12 @@ class Server:
             return self._start(host, request, now)
         subscription = self._subscriptions.pop(host, None)
         if subscription is None:
-            # Credit may cross the `Stopped` that ended its subscription, or follow a send that failed.
+            # This is normal for a `Credit` that was in transit when `Stopped` or a failed send ended the subscription.
             return Refused("this connection has no subscription; send Start first")
         self._subscriptions[host] = subscription
         if isinstance(request, Credit):
-            if subscription.credit == 0:  # it is catching up
-                self._next_look, self._alert_until = now, now + ALERT_S
+            if subscription.credit == 0:  # the host is catching up
+                self._next_poll, self._fast_until = now, now + FAST_POLL_S
             subscription.credit = min(subscription.credit + request.blocks, MAX_CREDIT)
         elif isinstance(request, Stop):
             subscription.stop_at(request.request, *self._backlog.frame_at(now - request.ago_s))
@@ -112,7 +112,7 @@ class Server:
             stream, first = backlog.frame_at(now - request.ago_s)
         elif known := backlog.find(request.stream):
             stream, first = known, request.first
-        else:  # the stream of an earlier life: all of this one is news to the host
+        else:  # a stream from before the daemon restarted, so the host has none of the current frames
             stream, first = backlog.streams[0], 0
         if first > stream.end:
             return Refused(f"frame {first} has not been made yet")
@@ -121,12 +121,12 @@ class Server:
             subscription.stop_at(request.request, *backlog.frame_at(now - request.stop_ago_s))
         self._subscriptions.pop(host, None)
         self._subscriptions[host] = subscription
-        if len(self._subscriptions) > MAX_CONNECTIONS:  # a host that left without credit is never sent to, nor missed
+        if len(self._subscriptions) > MAX_CONNECTIONS:  # a host that left with no credit is otherwise never noticed
             del self._subscriptions[next(iter(self._subscriptions))]
         return Started(request.request, backlog.layout, stream.id, first, max(backlog.time_of(stream, first), 0.0), now)
 
     def _send(self, host: bytes, message: bytes) -> bool:
-        """A host that is gone, or reads nothing, loses its subscription. It can ask again from its own index."""
+        """On failure (the host is gone, or is not reading) drop its subscription. It can resume from its own index."""
         try:
             _send(self._socket, host, _FIRST_PART)
             _send(self._socket, message, _LAST_PART)

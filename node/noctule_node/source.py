@@ -11,10 +11,10 @@ class NodeError(Exception):
 
 
 class Chunk(NamedTuple):
-    """Consecutive whole frames, any number of them.
+    """Consecutive whole frames from a source. The backlog cuts them into blocks of bounded size.
 
-    `first` counts every frame that the converter has made, from 0. A jump ahead is therefore a gap of known size.
-    A step back says that the converter started again, and begins a new stream.
+    `first` counts every frame that the converter has made, from 0, so a jump ahead is a gap of known size. A step back
+    means that the converter restarted, and begins a new stream.
     """
 
     first: int
@@ -28,21 +28,16 @@ class SourceStatus:
 
 
 class FrameSource(Protocol):
-    """Samples from the moment that it is made."""
+    """A source starts sampling as soon as it is created."""
 
-    @property
-    def layout(self) -> Layout: ...
+    layout: Layout
 
     def read(self) -> list[Chunk]:
         """The frames made since the last call. It is called 13 to 56 times a second, and never waits."""
 
     def status(self) -> SourceStatus: ...
 
-    def close(self) -> None: ...
-
 
 class WeatherSource(Protocol):
     def latest(self) -> Weather | None:
         """The newest reading, or None if there is no recent one. It never waits."""
-
-    def close(self) -> None: ...

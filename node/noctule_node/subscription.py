@@ -1,34 +1,35 @@
-"""One host's place in the backlog."""
+"""One host's read position in the backlog."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from noctule_node.backlog import Backlog, Stream
+from noctule_node.backlog import Backlog, BacklogStream
 from noctule_protocol import wire
 from noctule_protocol.messages import Stopped
 
 
-@dataclass(frozen=True)
-class _Stop:
+class _Stop(NamedTuple):
     request: int
-    stream: Stream
+    stream: BacklogStream
     end: int
 
 
 class Subscription:
-    def __init__(self, node: str, backlog: Backlog, stream: Stream, first: int, credit: int, is_live: bool) -> None:
+    def __init__(
+        self, node: str, backlog: Backlog, stream: BacklogStream, first: int, credit: int, is_live: bool
+    ) -> None:
         self._encoder, self._backlog = wire.FramesEncoder(node), backlog
         self.is_live, self.is_over = is_live, False
         self.stream, self.next, self.credit = stream, first, credit
         self._stop: _Stop | None = None
 
-    def stop_at(self, request: int, stream: Stream, end: int) -> None:
-        """Frames that have been sent cannot be taken back, so it ends no earlier than where it is."""
+    def stop_at(self, request: int, stream: BacklogStream, end: int) -> None:
+        """End at frame `end` of `stream`, or at the current position if later frames have already been sent."""
         if (stream.number, end) < (self.stream.number, self.next):
             stream, end = self.stream, self.next
         self._stop = _Stop(request, stream, end)
 
-    def take(self) -> bytes | None:
-        """The next message that is due and paid for."""
+    def next_message(self) -> bytes | None:
+        """The next encoded message for the host, or None if there is nothing to send or no credit left."""
         stream, stop = self.stream, self._stop
         if self.credit == 0 or (self.next == stream.end and not (stop or stream.successor)):
             return None

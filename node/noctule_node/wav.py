@@ -1,4 +1,4 @@
-"""Frames from a WAV file, as the bytes that they are."""
+"""Reading frames from a WAV file as raw bytes, without decoding them."""
 
 import os
 import struct
@@ -7,11 +7,11 @@ from pathlib import Path
 from noctule_node.source import Chunk, NodeError
 from noctule_protocol.messages import MAX_CHANNELS, MAX_RATE_HZ, Layout, SampleFormat
 
-EXTENSIBLE = 0xFFFE  # the true format tag is then further on; Python's own `wave` reads it only from 3.12
+EXTENSIBLE = 0xFFFE  # the real format tag is then later in the chunk; Python's `wave` reads that only from 3.12
 SAMPLE_FORMATS: dict[tuple[int, int], SampleFormat] = {(1, 16): "int16", (3, 32): "float32"}  # by tag and bits
 
 
-class WavTake:
+class WavStream:
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
         try:

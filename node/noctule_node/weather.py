@@ -6,11 +6,11 @@ import os
 import re
 import threading
 import time
-from typing import Self
+from contextlib import AbstractContextManager
 
 import serial
 
-from noctule_node.nmea import Parser
+from noctule_node.nmea import NmeaParser
 from noctule_node.source import NodeError
 from noctule_protocol.messages import Weather
 
@@ -28,7 +28,7 @@ class PortError(NodeError):
         self.parts = port, cause, remedy
 
 
-class PortTaken(PortError):
+class PortInUse(PortError):
     pass
 
 
@@ -40,7 +40,7 @@ def open_port(port: str) -> serial.Serial:
         return serial.serial_for_url(device, int(baud), timeout=0, exclusive=True)
     except (OSError, ValueError) as error:
         if isinstance(error, OSError) and error.errno == errno.EWOULDBLOCK:
-            raise PortTaken(port, "another program has it", "Stop that one, or give another port") from None
+            raise PortInUse(port, "another program has it", "Stop that one, or give another port") from None
         reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         remedy = (
             "Give a port as in /dev/ttyUSB0 or /dev/ttyUSB0@9600. "
@@ -49,23 +49,23 @@ def open_port(port: str) -> serial.Serial:
         raise PortError(port, f"it cannot be opened as a serial port ({reason})", remedy) from None
 
 
-class WeatherSensor:
-    """Listens in a thread of its own, and opens the port again after it was unplugged.
+class WeatherSensor(AbstractContextManager["WeatherSensor"]):
+    """Reads the sensor in its own thread, and reopens the port after it has been unplugged.
 
-    Unless the sensor is `optional`, a port that cannot be opened at once is a `PortError`.
+    Unless the sensor is `optional`, a port that cannot be opened at the start raises `PortError`.
     """
 
     def __init__(self, port: str, *, optional: bool = False) -> None:
         self.port = port
-        self._heard: dict[tuple[str, str], tuple[float, float]] = {}  # value and time, by quantity and transducer
+        self._readings: dict[tuple[str, str], tuple[float, float]] = {}  # value and time, by quantity and transducer
         self._closing = threading.Event()
-        self._complaint = ""
+        self._warning = ""
         first = None if optional else open_port(port)
         self._thread = threading.Thread(target=self._run, args=(first,), name="weather", daemon=True)
         self._thread.start()
 
     def latest(self) -> Weather | None:
-        """Of several transducers it keeps to one: that named for the air, or else the first by name."""
+        """Where several transducers give one quantity, use the one with AIR in its name, or else the first by name."""
         fresh = sorted(self._fresh().items(), key=lambda item: ("AIR" not in item[0][1], item[0][1]), reverse=True)
         return Weather(**{quantity: value for (quantity, _), (value, _) in fresh}) if fresh else None
 
@@ -73,15 +73,12 @@ class WeatherSensor:
         self._closing.set()
         self._thread.join()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def _fresh(self) -> dict[tuple[str, str], tuple[float, float]]:
         oldest = time.monotonic() - FRESH_S
-        return {key: (value, when) for key, (value, when) in self._heard.items() if when > oldest}
+        return {key: (value, when) for key, (value, when) in self._readings.items() if when > oldest}
 
     def _run(self, connection: serial.Serial | None) -> None:
         while True:
@@ -89,30 +86,30 @@ class WeatherSensor:
                 with connection or open_port(self.port) as opened:
                     self._listen(opened)
             except PortError as error:
-                self._complain(str(error))
+                self._warn_once(str(error))
             except OSError:
-                self._complain(f"{self.port}: the weather sensor is gone. Plug it in again.")
+                self._warn_once(f"{self.port}: the weather sensor is gone. Plug it in again.")
             connection = None
             if self._closing.wait(1.0):
                 return
 
     def _listen(self, connection: serial.Serial) -> None:
-        parser, unfinished, opened = Parser(), b"", time.monotonic()
+        parser, unfinished, opened = NmeaParser(), b"", time.monotonic()
         while not self._closing.wait(POLL_S):
             *lines, unfinished = re.split(rb"[\r\n]", unfinished[-LONGEST_LINE_BYTES:] + connection.read(1 << 14))
-            now, heard = time.monotonic(), self._fresh()
+            now, readings = time.monotonic(), self._fresh()
             for line in lines:
-                heard |= {(each.quantity, each.transducer): (each.value, now) for each in parser.measurements(line)}
-            self._heard = heard
-            if heard:
-                self._complaint = ""
+                readings |= {(each.quantity, each.transducer): (each.value, now) for each in parser.measurements(line)}
+            self._readings = readings
+            if readings:
+                self._warning = ""
             elif now - opened > FRESH_S:
-                self._complain(silence(self.port))
+                self._warn_once(silence(self.port))
 
-    def _complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            log.warning("%s", complaint)
-        self._complaint = complaint
+    def _warn_once(self, warning: str) -> None:
+        if warning != self._warning:
+            log.warning("%s", warning)
+        self._warning = warning
 
 
 def silence(port: str) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 import struct
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,14 +38,14 @@ def load(path: Path) -> KeyPair:
 def load_or_make(path: Path) -> KeyPair:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # private from its first byte
+        with tempfile.NamedTemporaryFile(
+            dir=path.parent
+        ) as draft:  # created with mode 600, so the key is never exposed
             draft.write(zmq.curve_keypair()[1] + b"\n")
             draft.flush()
             os.fsync(draft.fileno())
-            try:
+            with suppress(FileExistsError):  # keep a key that another process has just made and may have shared
                 os.link(draft.name, path)
-            except FileExistsError:  # another process made one meanwhile, and may have handed out its public half
-                return load(path)
     return load(path)
 
 
@@ -60,5 +61,5 @@ def key_bytes(key: str) -> bytes:
 
 
 def key_from_hex(digits: str) -> str | None:
-    """Z85 has characters that shells and XML take for their own, so keys pass through those in hexadecimal."""
+    """Z85 contains characters that are special to shells and XML, so keys pass through those in hexadecimal."""
     return str(z85.encode(bytes.fromhex(digits)).decode()) if re.fullmatch("[0-9a-f]{64}", digits) else None

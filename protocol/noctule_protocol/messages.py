@@ -1,7 +1,7 @@
 """Every message between node and host. `wire.py` turns them into bytes.
 
-Nodes have no wall clock, so a host gives an instant as so many seconds ago, and a node by its own monotonic clock.
-A reply repeats the number of its `request`. No number on the wire is negative, except in the weather.
+Nodes have no wall clock, so a host gives an instant as seconds ago, and a node gives it on its own monotonic clock. A
+reply repeats the number of its `request`. No number on the wire is negative, except in the weather.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from typing import Literal, TypeAlias
 VERSION = 1
 PORT = 7401
 SERVICE_TYPE = "_noctule._tcp.local."  # as nodes announce themselves by mDNS
-PAIRED = "noctule-node paired:"  # begins the line, of JSON, with which a node answers `noctule pair` over SSH
+PAIRED = "noctule-node paired:"  # precedes the JSON with which a node answers `noctule pair` over SSH
 
 MAX_REQUEST_BYTES = 4096
-MAX_BLOCK_BYTES = 1 << 16  # of frames; 19 ms of a node
+MAX_BLOCK_BYTES = 1 << 16  # 19 ms of six channels at the full rate
 MAX_REPLY_BYTES = MAX_BLOCK_BYTES + 4096
-MAX_CREDIT = 64  # blocks under way to one host: 4 MiB at most, and about a second of a node
+MAX_CREDIT = 64  # blocks in transit to one host: at most 4 MiB, or about a second at the full rate
 MAX_CHANNELS = 1024
 MAX_RATE_HZ = 10_000_000
 
@@ -28,7 +28,7 @@ SourceState: TypeAlias = Literal["running", "ended", "fault"]
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """What a node's frames are: interleaved little-endian samples, at a true rate that is a fraction."""
+    """The format of a node's frames: interleaved little-endian samples, at an exact rate given as a fraction."""
 
     channels: int
     rate_numerator: int
@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def rate_hz(self) -> int:
-        """As a WAV header has it."""
+        """The rate rounded to whole hertz, as in a WAV header."""
         return round(self.true_rate_hz)
 
     @property
@@ -67,9 +67,9 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """Asks for blocks from frame `first` of `stream`, or with no stream from the frame of `ago_s`.
+    """Asks for blocks from frame `first` of `stream`, or, if `stream` is None, from the frame sampled `ago_s` ago.
 
-    `stop_ago_s` is for a host that comes back for the rest of a capture that is over: it acts as a `Stop`.
+    `stop_ago_s` acts as an immediate `Stop`. It is for a host that reconnects to fetch the rest of a finished capture.
     """
 
     request: int
@@ -83,14 +83,14 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Credit:
-    """Lets the node send so many more blocks. It has no reply."""
+    """Lets the node send this many more blocks. It has no reply."""
 
     blocks: int
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """Asks for the blocks up to the frame of `ago_s`, and then `Stopped`."""
+    """Asks for the blocks up to the frame sampled `ago_s` ago, followed by `Stopped`."""
 
     request: int
     ago_s: float = 0.0
@@ -105,34 +105,34 @@ class Report:
     stream: int
     end: int  # index of the frame after the newest
     backlog_s: float  # how far back the node promises to keep frames
-    held_s: float  # how much it holds now
+    held_s: float  # how many seconds of frames it holds now
     overrun_frames: int  # lost by the source, since the daemon started
     state: SourceState
     detail: str  # the cause and remedy of a fault
     air: Weather | None
-    clock_s: float  # now
+    clock_s: float  # the node's clock as this message leaves
 
 
 @dataclass(frozen=True, slots=True)
 class Started:
-    """The frame at which the subscription begins. If the first block begins later, those between are lost."""
+    """Gives the subscription's first frame. If the first block begins later, the frames between are lost."""
 
     request: int
     layout: Layout
     stream: int
     first: int
-    time_s: float  # of that frame
-    clock_s: float  # now
+    time_s: float  # when that frame was sampled
+    clock_s: float  # the node's clock as this message leaves
 
 
 @dataclass(frozen=True, slots=True)
 class Frames:
-    """A block. Lost frames show as a jump in `first`, and a converter that started again as another `stream`."""
+    """A block. Lost frames show as a jump in `first`, and a restart of the converter as a new `stream`."""
 
     node: str
     stream: int
     first: int
-    time_s: float  # of the first frame
+    time_s: float  # when the first frame was sampled
     data: bytes
 
 

@@ -25,11 +25,11 @@ def encode(message: Request | Reply) -> bytes:
 
 
 class FramesEncoder:
-    """`encode` for the blocks of one node, with less work: they are all that a busy node does."""
+    """A faster `encode` for one node's `Frames`, since sending those is nearly all of a node's work."""
 
     def __init__(self, node: str) -> None:
         self._fields = msgpack.unpackb(encode(messages.Frames(node, 0, 0, 0.0, b"")))
-        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack  # keeps its buffer
+        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack  # a Packer reuses its buffer
 
     def encode(self, stream: int, first: int, time_s: float, data: bytes) -> bytes:
         fields = self._fields
@@ -46,7 +46,7 @@ def decode_reply(data: bytes) -> Reply:
 
 
 def is_node_name(name: str) -> bool:
-    """Whether a daemon may call itself so: the name is announced, and written into array files."""
+    """Whether a daemon may use this name. Names are restricted because they go into mDNS and into array files."""
     return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", name) is not None
 
 
@@ -75,7 +75,7 @@ def _decode(data: bytes, readers: dict[str, Callable[[Any], Any]], max_bytes: in
 
 
 def _reader(kind: type) -> Callable[[Any], Any]:
-    """Builds a `kind` from a map, holding each field to its annotation. Unknown fields are ignored."""
+    """A function that builds a `kind` from a map, checking each field against its type. It ignores unknown fields."""
     checks = {name: _check(hint, signed=kind is Weather) for name, hint in get_type_hints(kind).items()}
 
     def read(fields: Any) -> Any:

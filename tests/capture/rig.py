@@ -19,13 +19,13 @@ import soundfile
 from noctule import Air, Array, Volume
 from noctule.cage.array_file import array_to_toml
 from noctule.cage.layout import nodes_around
-from noctule.capture.playback import Live, replaying
+from noctule.capture.playback import Replay, replaying
 from noctule.recording.manifest import Manifest, read_manifest
 
 NOCTULE = [sys.executable, "-m", "noctule"]
 NODE_RATE_HZ = 284_900
 TEST_RATE_HZ = 24_000
-LOOP_FRAMES = 100_003  # prime, so that no shift by whole blocks or seconds can pass for right
+LOOP_FRAMES = 100_003  # prime, so that a shift by whole blocks or seconds cannot go unnoticed
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ def write_noise(folder: Path, array: Array, rate_hz: int = TEST_RATE_HZ) -> Path
 
 
 @contextmanager
-def noise_cage(folder: Path, nodes: int = 2, *, rate_hz: int = TEST_RATE_HZ, backlog_s: float = 60) -> Iterator[Live]:
+def noise_cage(folder: Path, nodes: int = 2, *, rate_hz: int = TEST_RATE_HZ, backlog_s: float = 60) -> Iterator[Replay]:
     array = cage_of(nodes)
     with replaying(
         write_noise(folder / "noise", array, rate_hz), array, repeat="seamless", backlog_s=backlog_s
@@ -78,9 +78,9 @@ def with_node(array: Array, name: str, **changes: Any) -> Array:
 
 
 def assert_is_the_noise(folder: Path, *, restarted: tuple[str, ...] = ()) -> Manifest:
-    """Each frame in each file, as Python's own WAV reader gives it, is the one that its index says, or a gap's zero.
+    """Check with Python's own WAV reader that each frame is the noise at its index, or zero within a gap.
 
-    A daemon that was `restarted` joined its noise part of the way through, so its last stream is searched for.
+    A daemon that was `restarted` began part of the way through its noise, so its last stream's offset is searched for.
     """
     manifest = read_manifest(folder)
     for stream in manifest.streams:
@@ -106,7 +106,7 @@ def seconds_on_disk(folder: Path, node: str) -> float:
 
 
 class Proxy:
-    """A cable to one node. While it is cut nothing passes and nothing is refused; its old connections stay dead."""
+    """A TCP proxy as a node's cable. While cut, it neither forwards nor refuses, and old connections stay dead."""
 
     def __init__(self, target: str) -> None:
         self.target = target
@@ -129,7 +129,7 @@ class Proxy:
         self._is_cut, self._era = True, self._era + 1
 
     def mend(self) -> None:
-        """Resets the dead connections, which spares the tests the host's timeout."""
+        """Reconnect the cable. The dead connections are reset, so that tests need not wait for the host's timeout."""
         dead, self._is_cut = list(self._sockets), False
         for each in dead:
             with contextlib.suppress(OSError):

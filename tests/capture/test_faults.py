@@ -1,4 +1,4 @@
-"""Every frame is on disk, bit for bit, or on record as a gap of known place and size."""
+"""Every frame is either on disk, bit for bit, or listed in the manifest as a gap of known place and size."""
 
 import resource
 import signal
@@ -63,7 +63,9 @@ def test_a_cut_link_costs_nothing_even_across_the_stop(tmp_path):
     assert capture.status().problems == ()
     assert [stream.confirmed for stream in manifest.streams] == [True, True]
     asked_s = (manifest.asked_stop_utc - manifest.asked_start_utc).total_seconds()
-    assert rig.seconds_on_disk(out, "node01") == pytest.approx(asked_s, abs=0.5)  # and not up to the mending
+    assert rig.seconds_on_disk(out, "node01") == pytest.approx(
+        asked_s, abs=0.5
+    )  # it ends at the stop, not at the repair
 
 
 @pytest.mark.parametrize(("filled_s", "files"), [(60.0, 1), (0.1, 2)], ids=["zeros", "new segment"])
@@ -90,7 +92,7 @@ def test_a_cut_beyond_the_backlog_is_one_exact_gap(tmp_path, monkeypatch, filled
     assert np.array_equal(recording.read(recording.streams[0], 0, stream.frames), expected)
 
 
-def test_a_host_that_stalls_past_its_window_and_its_end_catches_up(tmp_path):
+def test_a_host_that_stalls_past_its_credit_and_the_stop_catches_up(tmp_path):
     out = tmp_path / "capture"
     with (
         rig.noise_cage(tmp_path, rate_hz=rig.NODE_RATE_HZ) as live,
@@ -164,7 +166,7 @@ def test_at_any_instant_of_a_kill_the_files_open_as_they_are(tmp_path):
     ):
         try:
             rig.until((out / "manifest.json").exists)
-            while rig.seconds_on_disk(out, "node02") < 1:  # a stopped process has left just what a killed one would
+            while rig.seconds_on_disk(out, "node02") < 1:  # SIGSTOP leaves the files as a kill would
                 process.send_signal(signal.SIGSTOP)
                 rig.until(lambda: "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text())
                 rig.assert_is_the_noise(out)
@@ -189,7 +191,7 @@ def test_a_reader_that_has_stalled_does_not_disturb_a_capture(tmp_path):
     assert rig.assert_is_the_noise(status.folder).streams[0].frames == 2 * rig.NODE_RATE_HZ
 
 
-def test_a_write_that_fails_half_way_ends_a_whole_capture(tmp_path):
+def test_a_write_that_fails_half_way_leaves_a_valid_capture(tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_001, 200_001))
 

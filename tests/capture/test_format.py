@@ -1,4 +1,4 @@
-"""`version-1` is a capture as format version 1 wrote it. It must never be made again: all later versions read it."""
+"""`version-1` is a capture written in format version 1. Never regenerate it: all later versions must read it."""
 
 import json
 import shutil
@@ -72,7 +72,7 @@ def test_other_software_reads_a_new_capture(tmp_path):
     guano = GuanoFile(str(folder / "node01.wav"))
     assert (guano["Noctule|Animal"], guano["Note"], guano["TE"]) == ("Bö 7", "windy TE: 10", 1)
     assert abs((guano["Timestamp"] - stream.start_utc).total_seconds()) < 1
-    with pytest.warns(wavfile.WavFileWarning, match="not understood"):  # it has not heard of GUANO
+    with pytest.warns(wavfile.WavFileWarning, match="not understood"):  # SciPy does not know the GUANO chunk
         rate_hz, samples = wavfile.read(folder / "node01.wav")
     assert rate_hz == rig.TEST_RATE_HZ
     assert np.array_equal(samples, rig.noise_at("node01", stream.first_index, 6000))

@@ -13,7 +13,7 @@ def output(*command: object) -> str:
 
 
 def tree_for(package: Path, suite: str | None = None) -> Path:
-    """All that the package depends on, from this machine's own mirror and by default its own release. It is cached."""
+    """The package's dependencies, unpacked and cached. They come from this machine's mirror, by default its release."""
     own_suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
     suite, depends = suite or own_suite, output("dpkg-deb", "--field", package, "Depends").strip()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "noctule"
@@ -52,5 +52,5 @@ def tree_for(package: Path, suite: str | None = None) -> Path:
 
 
 def python_in(tree: Path) -> list[str]:
-    """On the BeagleBone's processor, and blind to this machine's Python packages."""
+    """The command for Python on an emulated BeagleBone processor, isolated from this machine's Python packages."""
     return ["qemu-arm", "-cpu", "cortex-a8", "-L", str(tree), str(tree / "usr/bin/python3"), "-I"]

@@ -55,8 +55,8 @@ def test_blocks_that_waited_in_a_queue_are_still_dated_right(tmp_path):
     with replaying(rig.write_noise(tmp_path, array, 500_000), array) as live, Aggregator(live.array) as reader:
         assert reader.poll(30)
         time.sleep(1)  # five streams go by
-        rig.until(lambda: reader.poll() and len(reader.links["node01"].stretches) > 4)
-        starts = [stretch.start_utc for stretch in reader.links["node01"].stretches[1:4]]
+        rig.until(lambda: reader.poll() and len(reader.links["node01"].cursors) > 4)
+        starts = [cursor.start_utc for cursor in reader.links["node01"].cursors[1:4]]
     assert np.diff(starts) == pytest.approx(live.period_s, abs=0.1)
 
 

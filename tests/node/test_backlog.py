@@ -1,4 +1,4 @@
-"""Whatever the source and the host do, each frame is either sent once, in order, or passed by a visible jump."""
+"""Whatever the source and the host do, each frame is either sent once and in order, or skipped by a visible jump."""
 
 import struct
 
@@ -20,18 +20,18 @@ def chunk(first: int, count: int) -> Chunk:
 
 def drain(subscription: Subscription) -> list:
     found = []
-    while not subscription.is_over and (data := subscription.take()):
+    while not subscription.is_over and (data := subscription.next_message()):
         found.append(wire.decode_reply(data))
     return found
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.sampled_from([0, 0, 0, 7]), st.integers(1, 60), st.integers(0, 3)), max_size=40))
-def test_frames_are_sent_once_and_lost_only_when_too_old(turns):
+def test_frames_are_sent_once_and_lost_only_when_too_old(steps):
     backlog = Backlog(LAYOUT, 2.0, 0.0)
     stream = backlog.streams[0]
     subscription, made, sent = Subscription("n", backlog, stream, 0, 0, True), [], []
-    for overrun, count, credit in [*turns, (0, 1, 1000)]:
+    for overrun, count, credit in [*steps, (0, 1, 1000)]:
         made += range(stream.end + overrun, stream.end + overrun + count)
         backlog.append(chunk(stream.end + overrun, count), 0.0)
         subscription.credit = credit
@@ -45,7 +45,7 @@ def test_frames_are_sent_once_and_lost_only_when_too_old(turns):
         assert backlog.held_s <= 3.0
     assert sent == sorted(set(sent))
     assert sent[-1] == made[-1]
-    assert backlog.overrun_frames == sum(overrun for overrun, _, _ in turns)
+    assert backlog.overrun_frames == sum(overrun for overrun, _, _ in steps)
 
 
 def test_a_stop_in_the_past_cuts_a_block_across_streams():

@@ -1,4 +1,4 @@
-"""The daemon, spoken to by hand over its socket."""
+"""The daemon, tested with raw protocol messages on its socket."""
 
 import socket
 import subprocess

@@ -35,7 +35,7 @@ def changed(message, **fields) -> bytes:
     return msgpack.packb(msgpack.unpackb(wire.encode(message)) | fields)
 
 
-def assert_refused_or_sound(decode, data: bytes) -> None:
+def assert_refused_or_valid(decode, data: bytes) -> None:
     with contextlib.suppress(wire.ProtocolError):
         message = decode(data)
         assert decode(wire.encode(message)) == message
@@ -68,7 +68,7 @@ def test_garbage(decode, examples, data):
 def test_any_value_in_any_field(decode, examples, draw):
     message = draw.draw(st.sampled_from(examples))
     field = draw.draw(st.sampled_from(["version", "type", *message.__slots__]))
-    assert_refused_or_sound(decode, changed(message, **{field: draw.draw(VALUES)}))
+    assert_refused_or_valid(decode, changed(message, **{field: draw.draw(VALUES)}))
 
 
 @DECODERS
@@ -78,7 +78,7 @@ def test_every_truncation_and_flipped_bit(decode, examples):
             with pytest.raises(wire.ProtocolError):
                 decode(data[:place])
             for bit in range(8):
-                assert_refused_or_sound(decode, data[:place] + bytes([data[place] ^ 1 << bit]) + data[place + 1 :])
+                assert_refused_or_valid(decode, data[:place] + bytes([data[place] ^ 1 << bit]) + data[place + 1 :])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from noctule_node.pru import memory, timing
-from noctule_node.pru.board import Window
+from noctule_node.pru.board import MappedMemory
 from noctule_node.pru.firmware import IMAGES, prepare
 from noctule_node.pru.memory import Control, Ring
 from noctule_node.pru.ring import RingReader
@@ -36,7 +36,7 @@ def codes(conversion: int) -> Sequence[int]:
 
 
 def checked_spans(chunks: Sequence[Chunk]) -> list[tuple[int, int]]:
-    """The unbroken stretches of frames, after checking every bit of them."""
+    """The unbroken runs of frames, after checking every bit of them."""
     spans: list[tuple[int, int]] = []
     for first, data in chunks:
         frames = np.frombuffer(data, "<i2").reshape(-1, 6)
@@ -47,7 +47,7 @@ def checked_spans(chunks: Sequence[Chunk]) -> list[tuple[int, int]]:
     return spans
 
 
-class _ControlBlock(Window):
+class _ControlBlock(MappedMemory):
     def word(self, offset: int) -> int:
         return super().word(memory.CONTROL_BLOCK + offset)
 
@@ -61,7 +61,7 @@ class Bench:
         self.subsystem = Subsystem(
             self.converter, mmap.mmap(-1, RAM_BYTES), mmap.mmap(-1, ring_bytes(ring_frames)), costs
         )
-        self.control, self.ring = _ControlBlock(self.subsystem.ram), Window(self.subsystem.ddr)
+        self.control, self.ring = _ControlBlock(self.subsystem.ram), MappedMemory(self.subsystem.ddr)
 
     def start(self, cycles: int = timing.FRAME_CYCLES, sync_output: bool = False, **fields: int) -> "Bench":
         """Runs up to the first conversion. `fields` replace those of the control block."""
@@ -86,17 +86,17 @@ class Bench:
         return self.run(8)
 
     @property
-    def status(self) -> memory.Status:
-        return memory.Status(self.control.word(Control.STATUS))
+    def status(self) -> memory.SamplerStatus:
+        return memory.SamplerStatus(self.control.word(Control.STATUS))
 
     @property
     def periods(self) -> set[int]:
         return {later - earlier for earlier, later in pairwise(self.converter.instants)}
 
     def assert_flawless(self, frames: int) -> None:
-        """At least so many frames, none wrong, none missing, and not a cycle of jitter."""
+        """Check that the frames are enough in number, with none wrong or missing, and have no cycle of jitter."""
         assert self.periods == {self.cycles}, f"periods of {self.periods} cycles"
-        assert self.status in (memory.Status.RUNNING, memory.Status.STOPPED), self.status.name
+        assert self.status in (memory.SamplerStatus.RUNNING, memory.SamplerStatus.STOPPED), self.status.name
         ((first, end),) = checked_spans(self.chunks)
         assert first == 0 and end >= frames
         assert self.ring.word(Ring.OVERRUNS) == 0

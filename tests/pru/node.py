@@ -38,7 +38,7 @@ def daemon(folder: Path, *options: str, command: Sequence[str] = NODE) -> Iterat
 
 
 def first_frames(array: Array, count: int) -> np.ndarray:
-    """Of the node's oldest stream, as a host gets them."""
+    """The first frames of the node's oldest stream, as a host receives them."""
     blocks = []
     with Aggregator(array, ago_s=3600) as reader:
         until(lambda: blocks.extend(reader.poll(0.05)) or (blocks and blocks[-1].end >= count))

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.system
 
 
 def built(folder: Path, file: str = "sampler.S", old: str = "", new: str = "") -> tuple[bytes, ...]:
-    """From a copy of the source in which the first `old` has become `new`."""
+    """The firmware built from a copy of the source in which the first `old` is replaced by `new`."""
     tools()
     source = shutil.copytree(PROJECT / "pru", folder / "pru")
     (folder / "node").symlink_to(PROJECT / "node")

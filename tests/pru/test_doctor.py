@@ -1,4 +1,4 @@
-"""`noctule-node doctor` on a sound board, and on one with each fault."""
+"""`noctule-node doctor` on a healthy board, and on one with each fault."""
 
 import math
 import shutil
@@ -38,7 +38,7 @@ def run_doctor(board: EmulatedBoard, *options: str) -> subprocess.CompletedProce
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_a_sound_node_passes_and_is_left_stopped(board):
+def test_a_healthy_node_passes_and_is_left_stopped(board):
     with fake_sensor([MDA]) as port:
         result = run_doctor(board, f"--weather={port}")
     checks = [line.split()[:2] for line in result.stdout.splitlines()[:-1]]

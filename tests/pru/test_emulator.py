@@ -1,4 +1,4 @@
-"""The instruments themselves: the core against the GNU simulator, and the converter against each of its rules."""
+"""Tests of the emulator itself: the core against the GNU simulator, and each timing rule of the converter model."""
 
 import random
 import subprocess

@@ -6,7 +6,7 @@ from itertools import chain, pairwise, repeat
 import pytest
 
 from noctule_node.pru import memory, timing
-from noctule_node.pru.memory import Control, Ring, Status
+from noctule_node.pru.memory import Control, Ring, SamplerStatus
 from tests.pru.bench import CRAFTED_FRAMES, Bench, checked_spans
 from tests.pru.emulator.converter import CONVST, FS, SCLK
 from tests.pru.emulator.subsystem import Costs
@@ -99,7 +99,7 @@ def test_stop_leaves_the_pins_at_rest_and_a_restart_begins_anew():
         bench.start(sync_output=True, sync_shortest=20, sync_span=0).run(30)
         assert bench.converter.sync_level
         bench.stop().assert_flawless(16)
-        assert (bench.status, bench.converter.r30, bench.converter.resets) == (Status.STOPPED, AT_REST, run)
+        assert (bench.status, bench.converter.r30, bench.converter.resets) == (SamplerStatus.STOPPED, AT_REST, run)
         assert bench.subsystem.halted
 
 
@@ -114,7 +114,9 @@ def test_a_restart_works_after_the_cores_were_frozen_in_mid_frame(phase):
 
 
 @pytest.mark.parametrize("good_frames", [0, 30])
-@pytest.mark.parametrize(("fault", "status"), [("missing", Status.NO_CONVERTER), ("stuck", Status.CONVERTER_STUCK)])
+@pytest.mark.parametrize(
+    ("fault", "status"), [("missing", SamplerStatus.NO_CONVERTER), ("stuck", SamplerStatus.CONVERTER_STUCK)]
+)
 def test_a_missing_or_stuck_converter_gives_a_status_and_no_false_frame(fault, status, good_frames):
     bench = Bench(fault=None if good_frames else fault).start().run(good_frames)
     bench.converter.fault = fault
@@ -129,13 +131,13 @@ def test_a_missed_instant_gives_a_status_and_never_a_shifted_frame():
     bench = Bench().start().run(30)
     bench.subsystem.costs.contention = lambda: 100
     bench.run(10)
-    assert (bench.status, bench.periods, bench.subsystem.halted) == (Status.LATE, {702}, True)
+    assert (bench.status, bench.periods, bench.subsystem.halted) == (SamplerStatus.LATE, {702}, True)
 
 
 def test_a_timer_that_stands_still_gives_a_status():
     bench = Bench()
     bench.subsystem.timer_works = False
-    assert bench.start().run(5).status == Status.NO_TIMER
+    assert bench.start().run(5).status == SamplerStatus.NO_TIMER
 
 
 def xorshift128(x: int, y: int, z: int, w: int):

@@ -1,4 +1,4 @@
-"""The daemon's reader, against a writer that does the worst that the layout allows."""
+"""The daemon's ring reader, against the worst-case writer that the memory layout allows."""
 
 import mmap
 
@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from noctule_node.pru import ring as ring_module
-from noctule_node.pru.board import Window
+from noctule_node.pru.board import MappedMemory
 from noctule_node.pru.firmware import FIRST_FRAME
 from noctule_node.pru.memory import BATCH_FRAMES, FRAME_BYTES, LOSS_RECORDS, Ring
 from noctule_node.pru.ring import WRAP, RingReader
@@ -16,8 +16,8 @@ from tests.pru.emulator.board import ring_bytes
 FRAMES = 256
 
 
-class Writer(Window):
-    """It always has one batch in the ring that is not yet in the count. `meanwhile` happens in the midst of a read."""
+class Writer(MappedMemory):
+    """Always has one batch in the ring that is not yet counted. `meanwhile` runs in the middle of a read."""
 
     def __init__(self) -> None:
         super().__init__(mmap.mmap(-1, ring_bytes(FRAMES)))

@@ -24,8 +24,8 @@ from noctule_protocol.messages import Weather
 BEFORE_S = 5.0
 QUIET_S = 5.0  # longer than a bat pauses in flight
 MAX_AFTER_S = 86_400.0
-MAX_FETCHING = 6  # captures at once; each takes one of a node's connections
-RESUME_WITHIN_S = 3600.0  # a service that starts on another day must not begin to record unasked
+MAX_FETCHING = 6  # captures that may read at once, since each uses one of a node's limited connections
+RESUME_WITHIN_S = 3600.0  # older captures are closed, so that a service started days later does not begin recording
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ControllerStatus:
     recording: CaptureStatus | None
-    finishing: tuple[CaptureStatus, ...]  # over, and fetching their last frames
+    finishing: tuple[CaptureStatus, ...]  # stopped, but still fetching their last frames
     last: CaptureStatus | None  # the latest to finish
     automatic: bool
     labels: Labels
     links: dict[str, LinkStatus]  # as the running capture sees them, if there is one
-    disk_minutes: float | None  # None until a node has told its rate
+    disk_minutes: float | None  # None until a node has reported its data rate
     warnings: tuple[str, ...]
     air: Weather | None  # the host's sensor, or else the first node that has one
 
@@ -46,7 +46,7 @@ class ControllerStatus:
 class Controller:
     """Makes captures in `folder`, each named after its start. Its methods return at once, and any thread may call them.
 
-    On entry it goes on with the captures that an earlier service left unfinished. On exit it stops and waits.
+    Entering it resumes the captures that an earlier service left unfinished. Leaving it calls `close`.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Controller:
         self._last: CaptureStatus | None = None
         self._last_stop = float("-inf")
         self._labels = Labels()
-        self._automatic: tuple[float, float] | None = None  # seconds before, and of quiet after
+        self._automatic: tuple[float, float] | None = None  # (before_s, quiet_s) while automatic capture is on
         self._refusal: str | None = None  # why the latest automatic capture could not begin
 
     def __enter__(self) -> Self:
@@ -75,8 +75,8 @@ class Controller:
         with self._lock:
             for path in sorted(self.folder.glob(f"*/{MANIFEST_NAME}")):
                 try:
-                    self._take_up(path.parent)
-                except (InputError, OSError) as error:  # one bad capture must not cost the night
+                    self._resume_or_close(path.parent)
+                except (InputError, OSError) as error:  # one damaged capture must not keep the service from starting
                     log.warning("%s", error)
         return self
 
@@ -84,7 +84,7 @@ class Controller:
         self.close()
 
     def close(self) -> None:
-        """Stop, and wait for each node's last frame. An interrupt ends the wait for those that do not answer."""
+        """Stop, and wait for each node's last frame. Ctrl-C ends the wait for nodes that do not answer."""
         with self._lock:
             self._closing.set()
             for capture in self._captures:
@@ -99,7 +99,7 @@ class Controller:
         self._watcher.close()
 
     def suspend(self) -> None:
-        """Leave the captures unfinished, for the next service to go on with."""
+        """Leave the captures unfinished, for the next service to resume."""
         with self._lock:
             self._closing.set()
             for capture in self._captures:
@@ -114,7 +114,7 @@ class Controller:
 
     @property
     def labels(self) -> Labels:
-        """Of the running capture and of those to come."""
+        """The labels of the current capture and of later ones."""
         return self._labels
 
     @labels.setter
@@ -125,15 +125,15 @@ class Controller:
                 capture.relabel(labels)
 
     def start(self, labels: Labels | None = None, *, ago_s: float = 0.0) -> Capture:
-        """Record until `stop`. A capture that would have ended by itself ends now."""
+        """Record until `stop`. If an automatic capture is in progress, it ends now."""
         with self._lock:
-            running = self._recording()
-            if running and running.manifest.mode == "manual":
-                raise InputError(running.folder, "this capture is still being recorded", "Stop it first")
-            self._check_reach(ago_s)
+            current = self._recording()
+            if current and current.manifest.mode == "manual":
+                raise InputError(current.folder, "this capture is still being recorded", "Stop it first")
+            self._check_backlog_covers(ago_s)
             capture = self._begin("manual", labels, ago_s)
-            if running and running.manifest.mode == "automatic":
-                running.stop()
+            if current and current.manifest.mode == "automatic":
+                current.stop()
             return capture
 
     def stop(self) -> Capture:
@@ -145,8 +145,8 @@ class Controller:
             return capture
 
     def trigger(self, before_s: float = BEFORE_S, after_s: float = 0.0, labels: Labels | None = None) -> Capture:
-        """A capture of its own of the seconds around now, whatever else is being recorded."""
-        self._check_reach(before_s)
+        """Save the span from `before_s` ago to `after_s` from now as a separate capture, even while another runs."""
+        self._check_backlog_covers(before_s)
         if not (0 <= after_s <= MAX_AFTER_S and before_s + after_s > 0):
             cause = f"{before_s:g} s before and {after_s:g} s after is no span to keep"
             raise InputError("trigger", cause, f"Give a span longer than 0, with 0 to {MAX_AFTER_S:.0f} s after")
@@ -155,7 +155,7 @@ class Controller:
 
     def set_automatic(self, on: bool, before_s: float = BEFORE_S, quiet_s: float = QUIET_S) -> None:
         """While on, `calls_heard` begins a capture, which ends after `quiet_s` without calls."""
-        self._check_reach(before_s)
+        self._check_backlog_covers(before_s)
         if not 0 < quiet_s <= MAX_AFTER_S:
             raise InputError("automatic", f"the quiet time is {quiet_s:g} s", f"Give up to {MAX_AFTER_S:.0f} s")
         self._automatic, self._refusal = (before_s, quiet_s) if on else None, None
@@ -165,10 +165,10 @@ class Controller:
             if self._automatic is None or self._closing.is_set():
                 return
             before_s, quiet_s = self._automatic
-            running = self._recording()
-            if running and (running.manifest.mode != "automatic" or running.stop(quiet_s)):
+            current = self._recording()
+            if current and (current.manifest.mode != "automatic" or current.stop(quiet_s)):
                 return
-            # It begins where the last one ended at the earliest, so that no call is in a night's tables twice.
+            # Begin no earlier than the previous capture's end, so that no call is in a night's tables twice.
             stops = [self._last_stop, *(each.stop_time for each in self._captures if each.stop_time)]
             try:
                 self._begin("automatic", None, max(min(before_s, time.monotonic() - max(stops)), 0.0)).stop(quiet_s)
@@ -178,8 +178,8 @@ class Controller:
 
     def status(self) -> ControllerStatus:
         with self._lock:
-            running, captures = self._recording(), [each for each in self._captures if not each.is_finished]
-        recording = running.status() if running else None
+            current, captures = self._recording(), [each for each in self._captures if not each.is_finished]
+        recording = current.status() if current else None
         links = self._watcher.status()
         if recording:
             links |= {name: link for name, link in recording.links.items() if link.silent_s is not None}
@@ -187,7 +187,7 @@ class Controller:
         airs = (self._host_weather(), *(link.air for link in links.values()))
         return ControllerStatus(
             recording=recording,
-            finishing=tuple(capture.status() for capture in captures if capture is not running),
+            finishing=tuple(capture.status() for capture in captures if capture is not current),
             last=self._last,
             automatic=self._automatic is not None,
             labels=self._labels,
@@ -205,15 +205,15 @@ class Controller:
         return self._weather.latest() if self._weather else None
 
     def _recording(self) -> Capture | None:
-        running = [capture for capture in self._captures if capture.is_recording]
-        return min(running, key=lambda capture: capture.manifest.mode == "trigger", default=None)
+        active = [capture for capture in self._captures if capture.is_recording]
+        return min(active, key=lambda capture: capture.manifest.mode == "trigger", default=None)
 
-    def _check_reach(self, before_s: float) -> None:
+    def _check_backlog_covers(self, before_s: float) -> None:
         backlogs = [link.backlog_s for link in self._watcher.status().values() if link.backlog_s]
-        reach_s = min(backlogs, default=DEFAULT_BACKLOG_S)
-        if not 0 <= before_s <= reach_s:
-            cause = f"{before_s:g} s are asked for, and the nodes keep {reach_s:g} s"
-            raise InputError("seconds before", cause, f"Give 0 to {reach_s:g}, or raise the nodes' backlog_s")
+        backlog_s = min(backlogs, default=DEFAULT_BACKLOG_S)
+        if not 0 <= before_s <= backlog_s:
+            cause = f"{before_s:g} s are asked for, and the nodes keep {backlog_s:g} s"
+            raise InputError("seconds before", cause, f"Give 0 to {backlog_s:g}, or raise the nodes' backlog_s")
 
     def _begin(self, mode: Mode, labels: Labels | None, ago_s: float, seconds: float | None = None) -> Capture:
         if self._closing.is_set():
@@ -246,7 +246,7 @@ class Controller:
                 self._captures.remove(capture)
                 self._lock.notify_all()
 
-    def _take_up(self, folder: Path) -> None:
+    def _resume_or_close(self, folder: Path) -> None:
         manifest = read_manifest(folder)
         if manifest.ending or manifest.mode == "record":
             return
@@ -260,7 +260,7 @@ class Controller:
 
 
 def new_folder(parent: Path, ago_s: float = 0.0) -> Path:
-    """A name for a capture that no other has. It tells the start in UTC, which sorts and knows no summer time."""
+    """An unused folder name. It gives the start in UTC, so names sort correctly across daylight saving changes."""
     stem = (datetime.now(UTC) - timedelta(seconds=ago_s)).strftime("%Y%m%dT%H%M%SZ")
     folders = (parent / (f"{stem}-{number:02}" if number > 1 else stem) for number in count(1))
     return next(folder for folder in folders if not folder.exists())

@@ -10,7 +10,7 @@ RESERVE_BYTES = 4_000_000  # left free, so that the manifest can always be writt
 
 
 def usable_bytes(folder: Path) -> int:
-    """On the disk that `folder` is on, or would be."""
+    """Free bytes, less the reserve, on the disk that holds `folder`. The folder need not exist yet."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     return max(shutil.disk_usage(existing).free - RESERVE_BYTES, 0)
 

@@ -11,11 +11,11 @@ from noctule.types import Progress, no_progress
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     faults: tuple[str, ...]  # where the files are not what the recorder wrote
-    notes: tuple[str, ...]  # what the recorder itself put on record as missing
+    notes: tuple[str, ...]  # what the manifest itself lists as missing, and other remarks that are not damage
     files: int
-    frames: int  # whose checksum was compared
+    frames: int  # how many frames were covered by a checksum
 
     @property
     def ok(self) -> bool:
@@ -23,12 +23,12 @@ class Verdict:
 
 
 def info(capture: str | Path) -> Manifest:
-    """What a capture holds."""
+    """The manifest of a capture."""
     return read_manifest(Path(capture))
 
 
-def verify(capture: str | Path, *, progress: Progress = no_progress) -> Verdict:
-    """Check that each frame is in a gap on record, or in a file, bit for bit as it was written."""
+def verify(capture: str | Path, *, progress: Progress = no_progress) -> Verification:
+    """Check that each frame is either in a file, bit for bit as it was written, or in a gap that the manifest lists."""
     folder = Path(capture)
     manifest = read_manifest(folder)
     segments = [(stream, segment) for stream in manifest.streams for segment in stream.segments]
@@ -37,7 +37,7 @@ def verify(capture: str | Path, *, progress: Progress = no_progress) -> Verdict:
     notes, done = shortcomings(manifest), 0
     for stream, segment in segments:
         path, crc32 = folder / segment.file, 0
-        if fault := _misshapen(path, stream, segment):
+        if fault := _file_fault(path, stream, segment):
             faults.append(f"{segment.file}: {fault}")
             continue
         for piece in sample_bytes(path, segment, stream.layout.frame_bytes, 0, segment.checked_frames):
@@ -53,7 +53,8 @@ def verify(capture: str | Path, *, progress: Progress = no_progress) -> Verdict:
         for path in sorted(folder.glob("[!.]*.wav"))
         if path.name not in listed
     ]
-    return Verdict(tuple(faults), tuple(notes), len(segments), sum(segment.checked_frames for _, segment in segments))
+    frames = sum(segment.checked_frames for _, segment in segments)
+    return Verification(tuple(faults), tuple(notes), len(segments), frames)
 
 
 def _unaccounted(stream: StreamRecord) -> Iterator[str]:
@@ -64,7 +65,7 @@ def _unaccounted(stream: StreamRecord) -> Iterator[str]:
         end = max(end, first + frames)
 
 
-def _misshapen(path: Path, stream: StreamRecord, segment: Segment) -> str | None:
+def _file_fault(path: Path, stream: StreamRecord, segment: Segment) -> str | None:
     if not path.is_file():
         return "it is missing"
     with path.open("rb") as file:
@@ -79,7 +80,7 @@ def _misshapen(path: Path, stream: StreamRecord, segment: Segment) -> str | None
 
 
 def shortcomings(manifest: Manifest) -> list[str]:
-    """What a capture lacks of all that was asked for."""
+    """The ways in which a capture falls short of what was requested, one line each."""
     found = []
     if manifest.ending != "stopped":
         found.append(f"it ended early: {manifest.ending}" if manifest.ending else "its recorder has not closed it")

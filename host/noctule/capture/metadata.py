@@ -1,4 +1,4 @@
-"""The GUANO metadata of a segment, which lets other bat software date it and name its source."""
+"""The GUANO metadata of a segment, from which other bat software reads its time and its source."""
 
 from datetime import timedelta
 
@@ -15,7 +15,7 @@ def guano_for(manifest: Manifest, stream: StreamRecord, first: int, file_name: s
     guano["Serial"] = stream.node
     guano["Original Filename"] = file_name
     guano["Samplerate"] = stream.rate_hz
-    guano["TE"] = 1  # before any text of the user's
+    guano["TE"] = 1  # precedes the labels, so that a reader that searches for "TE:" finds this one first
     guano["Noctule|Format Version"] = FORMAT_VERSION
     guano["Noctule|Stream"] = stream.id
     guano["Noctule|First Index"] = stream.first_index + first

@@ -1,7 +1,7 @@
 """Writing a capture: blocks into segments, and everything else into the manifest.
 
-The manifest is written before the samples that depend on it (a new segment, the zeros of a gap), so whenever the
-recorder is killed, what is on disk is a true capture.
+The manifest is written before the samples that depend on it (a new segment, the zeros of a gap), so the files on disk
+are a consistent capture at whatever instant the recorder is killed.
 """
 
 import fcntl
@@ -16,13 +16,13 @@ from pathlib import Path
 from noctule.capture.metadata import guano_for
 from noctule.capture.segments import PIECE_BYTES, SegmentWriter, flush_to_disk, wav_header
 from noctule.errors import InputError
-from noctule.network.cursor import Stretch
+from noctule.network.cursor import StreamCursor
 from noctule.recording.blocks import Block
 from noctule.recording.manifest import MANIFEST_NAME, Ending, Gap, Manifest, StreamRecord, write_manifest
 
 # A short gap is filled with zeros, so that a node that drops a block now and then still gives one file.
 MAX_FILLED_GAP_S = 10.0
-CHECKPOINT_S = 2.0  # how often checksums go into the manifest, and samples to the platter
+CHECKPOINT_S = 2.0  # how often checksums are written to the manifest and samples are flushed to disk
 
 
 class FolderLock:
@@ -41,16 +41,16 @@ class FolderLock:
 
 
 class Recorder:
-    """Goes on from whatever `manifest` says is in `folder`: nothing, for a new capture."""
+    """Appends to the capture that `manifest` describes in `folder`. For a new capture the manifest has no streams."""
 
     def __init__(self, folder: Path, manifest: Manifest, lock: FolderLock) -> None:
         self.folder, self.manifest, self._lock = folder, manifest, lock
         self._writers: dict[str, SegmentWriter] = {}
         self._streams = {stream.node: stream for stream in manifest.streams}  # the latest of each node
         self._inherited = {stream.id for stream in manifest.streams}
-        self._finished_stretches = dict.fromkeys(manifest.nodes, 0)
+        self._finished_cursors = dict.fromkeys(manifest.nodes, 0)
         self._unflushed: list[Path] = []
-        self._flusher = ThreadPoolExecutor(1, "flush")  # a disk can take seconds over it, and recording must not wait
+        self._flusher = ThreadPoolExecutor(1, "flush")  # fsync can take seconds, and recording must not wait for it
         self._flush: Future[None] | None = None
         self._checkpoint = 0.0
         for stream in manifest.streams:
@@ -60,26 +60,28 @@ class Recorder:
                     self._writers[stream.node] = SegmentWriter(folder, segment, stream.layout.frame_bytes)
         self.save()
 
-    def positions(self) -> dict[str, Stretch]:
-        """Where each node's frames must go on."""
+    def cursors(self) -> dict[str, StreamCursor]:
+        """For each node, a cursor at the first frame that the capture does not have yet."""
         ends = {node: stream.first_index + stream.frames for node, stream in self._streams.items()}
-        return {node: Stretch(each.id, each.layout, ends[node], ends[node]) for node, each in self._streams.items()}
+        return {
+            node: StreamCursor(each.id, each.layout, ends[node], ends[node]) for node, each in self._streams.items()
+        }
 
-    def write(self, node: str, stretches: Sequence[Stretch], blocks: Sequence[Block]) -> None:
-        """Bring a node up to date. `stretches` are all that its link has had, and `blocks` the new ones."""
-        for stretch in stretches[self._finished_stretches[node] :]:
-            stream = self._stream_for(node, stretch)
+    def write(self, node: str, cursors: Sequence[StreamCursor], blocks: Sequence[Block]) -> None:
+        """Write a node's new `blocks`. `cursors` has one entry for each stream that its link has read so far."""
+        for cursor in cursors[self._finished_cursors[node] :]:
+            stream = self._stream_for(node, cursor)
             if stream is None:
                 continue
             for block in blocks:
-                if block.stream == stretch.stream:
+                if block.stream == cursor.stream:
                     self._skip_to(stream, block.first - stream.first_index)
                     self._append(stream, block.first - stream.first_index, block.samples.data.cast("B"))
-            self._skip_to(stream, stretch.end - stream.first_index)
-            stream.confirmed = stretch.confirmed
+            self._skip_to(stream, cursor.end - stream.first_index)
+            stream.confirmed = cursor.confirmed
             if stream.id not in self._inherited:
-                stream.start_utc = datetime.fromtimestamp(stretch.start_utc, UTC)
-        self._finished_stretches[node] = max(len(stretches) - 1, 0)
+                stream.start_utc = datetime.fromtimestamp(cursor.start_utc, UTC)
+        self._finished_cursors[node] = max(len(cursors) - 1, 0)
         if blocks and node in self._writers:
             self._writers[node].publish()
 
@@ -90,8 +92,8 @@ class Recorder:
         self.save()
         if self._flush is None or self._flush.done():
             if self._flush:
-                self._flush.result()  # a disk that fails says so here
-            self._flush = self._flusher.submit(flush_to_disk, self._take_unflushed())
+                self._flush.result()  # raises the error of a failed flush
+            self._flush = self._flusher.submit(flush_to_disk, self._pop_unflushed())
 
     def save(self) -> None:
         for writer in self._writers.values():
@@ -102,9 +104,9 @@ class Recorder:
         write_manifest(self.folder, self.manifest)
 
     def close(self, ending: Ending | None) -> None:
-        """With no `ending`, the capture stays open for another recorder to go on with."""
+        """Close the files. With no `ending`, the capture is left unfinished for another recorder to resume."""
         try:
-            paths = self._take_unflushed()
+            paths = self._pop_unflushed()
             while self._writers:
                 self._writers.popitem()[1].close(for_good=ending is not None)
             self.manifest.ending = ending
@@ -114,22 +116,22 @@ class Recorder:
             self._flusher.shutdown()
             self._lock.release()
 
-    def _take_unflushed(self) -> list[Path]:
+    def _pop_unflushed(self) -> list[Path]:
         paths, self._unflushed = self._unflushed, []
         return [*paths, *(writer.path for writer in self._writers.values()), self.folder / MANIFEST_NAME, self.folder]
 
-    def _stream_for(self, node: str, stretch: Stretch) -> StreamRecord | None:
-        if node in self._streams and self._streams[node].id == stretch.stream:
+    def _stream_for(self, node: str, cursor: StreamCursor) -> StreamRecord | None:
+        if node in self._streams and self._streams[node].id == cursor.stream:
             return self._streams[node]
-        if stretch.end == stretch.first:
+        if cursor.end == cursor.first:
             return None
         self._close_segment(node)
-        layout = stretch.layout
+        layout = cursor.layout
         self._streams[node] = StreamRecord(
             node=node,
-            id=stretch.stream,
-            first_index=stretch.first,
-            start_utc=datetime.fromtimestamp(stretch.start_utc, UTC),
+            id=cursor.stream,
+            first_index=cursor.first,
+            start_utc=datetime.fromtimestamp(cursor.start_utc, UTC),
             channels=layout.channels,
             sample_format=layout.sample_format,
             rate_hz=layout.rate_hz,
@@ -139,7 +141,7 @@ class Recorder:
         return self._streams[node]
 
     def _skip_to(self, stream: StreamRecord, frame: int) -> None:
-        """Put the frames before `frame` that have not come on record as lost."""
+        """Record the frames between the stream's end and `frame` as a gap."""
         end = stream.frames
         if frame <= end:
             return
@@ -152,7 +154,7 @@ class Recorder:
     def _append(self, stream: StreamRecord, first: int, data: memoryview) -> None:
         frame_bytes = stream.layout.frame_bytes
         writer = self._writers.get(stream.node)
-        # A file begins with its stream where it can, so that time in the file is time in the capture.
+        # A short gap at the start of a stream is filled too, so that time in the file equals time in the stream.
         hole = first - sum(segment.first + segment.frames for segment in stream.segments[-1:])
         if hole > MAX_FILLED_GAP_S * stream.rate_hz or (writer and hole + len(data) // frame_bytes > writer.room):
             writer, hole = self._new_segment(stream, first), 0

@@ -1,4 +1,4 @@
-"""Writing one WAV segment, so that it is a whole file at every instant."""
+"""Writing one WAV segment, so that it is a valid file at every instant."""
 
 import os
 import struct
@@ -11,7 +11,7 @@ from noctule.files import replacing
 from noctule.recording.manifest import Segment
 from noctule_protocol.messages import SAMPLE_BYTES, Layout
 
-MAX_DATA_BYTES = 2_000_000_000  # with its header below 2 GiB, where readers with signed sizes fail
+MAX_DATA_BYTES = 2_000_000_000  # keeps the file below 2 GiB, beyond which readers with signed 32-bit sizes fail
 FORMAT_TAGS = {"int16": 1, "float32": 3}  # never "extensible", which older readers and `guano` refuse
 PIECE_BYTES = 1 << 20
 
@@ -23,7 +23,7 @@ def format_chunk(layout: Layout) -> bytes:
 
 
 def wav_header(layout: Layout, guano: bytes) -> bytes:
-    """Of an empty file. GUANO comes before the samples, so that a killed recorder leaves it too."""
+    """The header of an empty file. GUANO precedes the samples, so that it is there even if the recorder is killed."""
     metadata = _chunk(b"guan", guano + b" " * (-len(guano) % 4))
     return _chunk(b"RIFF", b"WAVE" + format_chunk(layout) + metadata + _chunk(b"data", b""))
 
@@ -33,7 +33,7 @@ def _chunk(name: bytes, content: bytes) -> bytes:
 
 
 def sample_bytes(path: Path, segment: Segment, frame_bytes: int, first: int, end: int) -> Iterator[bytes]:
-    """The bytes of those frames of a segment, in pieces."""
+    """The bytes of a segment's frames from `first` up to `end`, in pieces."""
     with path.open("rb") as file:
         file.seek(segment.data_offset + first * frame_bytes)
         for at in range(first * frame_bytes, end * frame_bytes, PIECE_BYTES):
@@ -41,12 +41,12 @@ def sample_bytes(path: Path, segment: Segment, frame_bytes: int, first: int, end
 
 
 class SegmentWriter:
-    """Appends to a segment and keeps its record true. The samples go first, and then the sizes in the header."""
+    """Appends to a WAV file and updates its `Segment`. Samples are written before the header sizes that count them."""
 
     def __init__(self, folder: Path, segment: Segment, frame_bytes: int) -> None:
-        """Take up a file where its record ends; the checksum is brought up to there."""
+        """Open the file at the end of the segment's frames, and extend the checksum to cover all of them."""
         self.segment, self.path, self._frame_bytes = segment, folder / segment.file, frame_bytes
-        if segment.checked_frames > segment.frames:  # a power cut took frames that had been counted
+        if segment.checked_frames > segment.frames:  # a power cut lost frames that were already in the checksum
             segment.crc32 = segment.checked_frames = 0
         for piece in sample_bytes(self.path, segment, frame_bytes, segment.checked_frames, segment.frames):
             segment.crc32 = zlib.crc32(piece, segment.crc32)
@@ -62,7 +62,7 @@ class SegmentWriter:
 
     @property
     def room(self) -> int:
-        """How many more frames it can take."""
+        """How many more frames fit in the file."""
         return MAX_DATA_BYTES // self._frame_bytes - self.segment.frames
 
     def append(self, data: bytes | memoryview) -> None:
@@ -74,7 +74,7 @@ class SegmentWriter:
         segment.crc32 = zlib.crc32(data, segment.crc32)
 
     def publish(self) -> None:
-        """Let readers see what has been appended."""
+        """Update the sizes in the header, so that readers see what has been appended."""
         for place, size in ((4, self._size - 8), (self.segment.data_offset - 4, self._size - self.segment.data_offset)):
             self._file.seek(place)
             self._file.write(struct.pack("<I", size))
@@ -89,7 +89,7 @@ class SegmentWriter:
         return self.segment.data_offset + self.segment.frames * self._frame_bytes
 
     def _trim(self) -> None:
-        """A write that failed, or was killed, may have left part of a block."""
+        """Remove any partial block that a failed or interrupted write left at the end."""
         self._file.truncate(self._size)
         self.publish()
 

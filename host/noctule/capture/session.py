@@ -1,4 +1,4 @@
-"""A capture under way: a thread with a reader of its own, which nothing else can hold up."""
+"""A capture in progress. It has its own thread and its own connections, so that nothing else can delay it."""
 
 import errno
 import importlib.metadata
@@ -23,10 +23,10 @@ from noctule.network.link import TIMEOUT_S, Link, LinkStatus
 from noctule.recording.manifest import Ending, Labels, Manifest, Mode, WeatherRecord, read_manifest
 from noctule_protocol.messages import Weather
 
-TURN_S = 0.05  # gathers a few blocks for each write; a kill loses about this much
+WRITE_INTERVAL_S = 0.05  # collects a few blocks for each write; a killed recorder loses about this much
 WEATHER_INTERVAL_S = 10.0
 DEFAULT_BACKLOG_S = 60.0
-DEAD_AFTER_S = 8.0  # of waiting for a last frame, it asks whether the daemon, and so its backlog, is still there
+DEAD_AFTER_S = 8.0  # while waiting for a node's last frames, check this often that its daemon is still alive
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,24 @@ class CaptureStatus:
     frames_lost: int
     labels: Labels
     ending: Ending | None
-    problems: tuple[str, ...]  # while it runs, what to put right; afterwards, what it lacks
+    problems: tuple[str, ...]  # current faults while it runs; afterwards, what the capture lacks
     links: dict[str, LinkStatus]
 
 
 class Capture:
-    """Made by `begin` or `resume`, and runs from `launch`. Any thread may call its methods."""
+    """Create it with `begin` or `resume`, and start it with `launch`. Any thread may call its methods."""
 
     def __init__(self, recorder: Recorder, reader: Aggregator) -> None:
         self.folder, self.manifest = recorder.folder, recorder.manifest
         self._recorder, self._reader = recorder, reader
         self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
         self.is_finished = False
-        self._told = threading.Event()  # `on_finished` has been
-        self._lock = threading.Lock()  # over `stop_time`: once that has passed it cannot be moved
+        self._reported = threading.Event()  # set once `on_finished` has returned
+        self._lock = threading.Lock()  # guards `stop_time`, which must not move once it has passed
         self.stop_time: float | None = None  # on the monotonic clock
-        self._is_suspended = self._is_impatient = self._is_unsaved = False
+        self._is_suspended = self._is_giving_up = self._is_unsaved = False
         self._failure: str | None = None
-        self._waited: dict[str, tuple[int, float]] = {}  # since the stop: each link's progress, and seconds without any
+        self._waited: dict[str, tuple[int, float]] = {}  # by node, after the stop: (block count, seconds unchanged)
         self._weather_due: dict[str, float] = {}
         self._expected: Collection[str] = ()
         self._host_weather: Callable[[], Weather | None] = lambda: None
@@ -67,7 +67,7 @@ class Capture:
         cls, array: Array, folder: Path, mode: Mode, labels: Labels, ago_s: float = 0.0, seconds: float | None = None
     ) -> Self:
         """A new capture, in a folder that is empty or not there yet."""
-        for node in array.nodes:  # an array that was built in Python has passed no reader of array files
+        for node in array.nodes:  # an array built in Python has not been through the array file's checks
             if not node.name or node.name.startswith(".") or set(node.name) & set("/\\\0"):
                 raise InputError(repr(node.name), "this name cannot be that of a file", "Rename the node")
         if not disk.usable_bytes(folder):
@@ -79,7 +79,7 @@ class Capture:
             folder.mkdir(parents=True, exist_ok=True)
             lock = FolderLock(folder)
             undo.callback(lock.release)
-            refuse_if_taken(folder)  # by a recorder that finished in between
+            refuse_if_taken(folder)  # another recorder may have filled it before the lock was acquired
             shared = replace(array, nodes=tuple(replace(node, host_key_file=None) for node in array.nodes))
             manifest = Manifest(
                 mode=mode,
@@ -98,14 +98,14 @@ class Capture:
 
     @classmethod
     def resume(cls, array: Array, folder: Path) -> Self:
-        """Go on with a capture whose recorder is gone, from the frames at which its files end."""
+        """Continue a capture whose recorder has ended, from the frames at which its files end."""
         with ExitStack() as undo:
             lock = FolderLock(folder)
             undo.callback(lock.release)
             manifest = read_manifest(folder)
             recorder, now = Recorder(folder, manifest, lock), datetime.now(UTC)
             ago_s = (now - manifest.asked_start_utc).total_seconds()
-            capture = cls(recorder, Aggregator(array, ago_s=ago_s, live=False, resume=recorder.positions()))
+            capture = cls(recorder, Aggregator(array, ago_s=ago_s, live=False, resume=recorder.cursors()))
             undo.pop_all()
         if manifest.asked_stop_utc:
             capture.stop((manifest.asked_stop_utc - now).total_seconds())
@@ -117,7 +117,7 @@ class Capture:
         weather: Callable[[], Weather | None] | None = None,
         on_finished: Callable[["Capture"], None] | None = None,
     ) -> Self:
-        """`expected` nodes are worth waiting for at the end, even if this capture has never heard them."""
+        """Start recording. At the stop it waits for `expected` nodes even if they have not answered this capture."""
         self._expected = {*expected, *(stream.node for stream in self.manifest.streams)}
         self._host_weather, self._on_finished = weather or self._host_weather, on_finished or self._on_finished
         self._thread.start()
@@ -129,11 +129,11 @@ class Capture:
 
     @property
     def is_fetching(self) -> bool:
-        """Whether it holds, or is about to hold, connections; not one that only waits for a silent node."""
+        """Whether it has, or is about to open, a connection. Waiting for an unreachable node does not count."""
         return any(not link.done and not link.status(0.0).problem for link in self._reader.links.values())
 
     def stop(self, in_s: float = 0.0) -> bool:
-        """Set its end, or move it. False if it is over already."""
+        """Set or move the end to `in_s` from now. Returns False if the capture has already ended."""
         with self._lock:
             if not self.is_recording:
                 return False
@@ -149,15 +149,15 @@ class Capture:
     def give_up(self) -> None:
         """Stop, without waiting for nodes that do not answer."""
         self.stop()
-        self._is_impatient = True
+        self._is_giving_up = True
 
     def suspend(self) -> None:
         """Leave it unfinished, for `resume`."""
         self._is_suspended = True
 
     def wait(self, timeout_s: float | None = None) -> bool:
-        """Whether it has finished."""
-        return self._told.wait(timeout_s)
+        """Wait until the capture has finished. Returns False on a timeout."""
+        return self._reported.wait(timeout_s)
 
     def status(self) -> CaptureStatus:
         manifest, links, is_finished = self.manifest, self._reader.status(), self.is_finished
@@ -189,57 +189,57 @@ class Capture:
             self._reader.close()
             try:
                 self._recorder.close(ending)
-            except OSError as error:  # what is there reads like the capture of a recorder that was killed
+            except OSError as error:  # the files are still readable, like those of a recorder that was killed
                 self.manifest.ending = ending if ending == "disk full" else "write failed"
                 self._failure = f"{self.folder}: {error.strerror}"
             self.is_finished = True
             try:
                 self._on_finished(self)
             finally:
-                self._told.set()
+                self._reported.set()
 
     def _record(self) -> Ending | None:
         while not self._reader.done:
             if self._is_suspended:
                 return None
             began = time.monotonic()
-            with self._lock:  # waiting here, and not asleep, dates the first replies well
-                blocks = self._reader.poll(TURN_S / 2)
+            with self._lock:  # blocking in poll, not in sleep, gives the first replies accurate arrival times
+                blocks = self._reader.poll(WRITE_INTERVAL_S / 2)
             if sum(block.samples.nbytes for block in blocks) > disk.usable_bytes(self.folder):
                 return "disk full"
             for name, link in self._reader.links.items():
-                self._recorder.write(name, link.stretches, [block for block in blocks if block.node == name])
+                self._recorder.write(name, link.cursors, [block for block in blocks if block.node == name])
             links = self._reader.status()
-            self._note(links, began)
+            self._record_metadata(links, began)
             if self._is_unsaved:
                 self._is_unsaved = False
                 self._recorder.save()
             self._recorder.checkpoint()
             is_behind = blocks and any(link.connected and link.lag_s > 0.5 for link in links.values())
-            time.sleep(TURN_S if blocks and self.is_recording and not is_behind else 0.001)
+            time.sleep(WRITE_INTERVAL_S if blocks and self.is_recording and not is_behind else 0.001)
             if not self.is_recording:
-                # A host that stalled has not been asking, so that time does not count against a node.
-                self._give_up_on_silent(links, min(time.monotonic() - began, 10 * TURN_S))
+                # The time is capped because a host that stalled sent no requests, which is not the node's fault.
+                self._give_up_on_silent(links, min(time.monotonic() - began, 10 * WRITE_INTERVAL_S))
         return "stopped"
 
-    def _note(self, links: dict[str, LinkStatus], now: float) -> None:
+    def _record_metadata(self, links: dict[str, LinkStatus], now: float) -> None:
         self.manifest.software |= {f"node {name}": link.software for name, link in links.items() if link.software}
         for source, air in [("host", self._host_weather()), *((name, link.air) for name, link in links.items())]:
             if air and now >= self._weather_due.get(source, 0.0):
                 self._weather_due[source] = now + WEATHER_INTERVAL_S
                 self.manifest.weather.append(WeatherRecord(utc=datetime.now(UTC), source=source, **asdict(air)))
 
-    def _give_up_on_silent(self, links: dict[str, LinkStatus], turn_s: float) -> None:
+    def _give_up_on_silent(self, links: dict[str, LinkStatus], elapsed_s: float) -> None:
         for name, link in self._reader.links.items():
-            progress, before_s = self._waited.get(name, (link.progress, 0.0))
-            waited_s = before_s + turn_s if progress == link.progress else 0.0
-            self._waited[name] = link.progress, waited_s
-            if not link.done and self._is_hopeless(link, links[name], before_s, waited_s):
+            block_count, before_s = self._waited.get(name, (link.block_count, 0.0))
+            waited_s = before_s + elapsed_s if block_count == link.block_count else 0.0
+            self._waited[name] = link.block_count, waited_s
+            if not link.done and self._should_give_up(link, links[name], before_s, waited_s):
                 link.finish()
 
-    def _is_hopeless(self, link: Link, status: LinkStatus, before_s: float, waited_s: float) -> bool:
-        """Behind a cut link the last frames wait in the backlog, so it is worth trying for as long as that lasts."""
-        if self._is_impatient:
+    def _should_give_up(self, link: Link, status: LinkStatus, before_s: float, waited_s: float) -> bool:
+        """A node behind a cut link still has the last frames in its backlog, so wait for as long as that keeps them."""
+        if self._is_giving_up:
             return not status.connected or waited_s > TIMEOUT_S
         if status.silent_s is None and status.node not in self._expected:
             return waited_s > TIMEOUT_S

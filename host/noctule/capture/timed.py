@@ -1,4 +1,4 @@
-"""One capture, with no service."""
+"""Recording one capture without the service, as `noctule record` does."""
 
 import math
 from collections.abc import Callable
@@ -29,9 +29,9 @@ def record(
     progress: Progress = no_progress,
     warn: Callable[[str], None] = lambda _text: None,
 ) -> CaptureStatus:
-    """Record into the new folder `out`, for `seconds` or until KeyboardInterrupt. It needs one node that answers.
+    """Record into the new folder `out`, for `seconds` or until KeyboardInterrupt. At least one node must answer.
 
-    `warn` is told of each problem as it arises. A second interrupt ends the wait for nodes that do not answer.
+    `warn` is called with each problem as it arises. A second interrupt ends the wait for nodes that do not answer.
     """
     array, out = array if isinstance(array, Array) else load_array(array), Path(out)
     if seconds is not None and not 0 < seconds <= MAX_SECONDS:
@@ -40,13 +40,11 @@ def record(
     _await_any(array)
     capture = Capture.begin(array, out, "record", labels or Labels(), seconds=seconds)
     capture.launch(weather=weather.latest if weather else None)
-    watch = _Watch(capture, seconds, progress, warn)
+    reporter = _Reporter(capture, seconds, progress, warn)
     try:
-        with suppress(KeyboardInterrupt):
-            watch.until_finished()
+        reporter.until_finished_or_interrupted()
         capture.stop()
-        with suppress(KeyboardInterrupt):
-            watch.until_finished()
+        reporter.until_finished_or_interrupted()
     finally:
         capture.give_up()
         capture.wait()
@@ -54,7 +52,7 @@ def record(
 
 
 def _await_any(array: Array) -> None:
-    """So that a wrong array file leaves no empty capture."""
+    """Wait for any node to answer, so that a wrong array file does not leave an empty capture behind."""
     with Aggregator(array, frames=False) as watcher:
         for _ in range(round(FIRST_ANSWER_S / 0.02)):
             watcher.poll(0.02)
@@ -66,29 +64,30 @@ def _await_any(array: Array) -> None:
     raise InputError(first.node, f"no node can be read. This one, at {cause}", remedy or "Check the nodes")
 
 
-class _Watch:
+class _Reporter:
     def __init__(
         self, capture: Capture, seconds: float | None, progress: Progress, warn: Callable[[str], None]
     ) -> None:
         self._capture, self._seconds, self._progress, self._warn = capture, seconds, progress, warn
-        self._troubled: set[str] = set()
+        self._faulty_nodes: set[str] = set()
         self._disk_minutes = math.inf  # at the last warning
         self._has_said_waiting = False
 
-    def until_finished(self) -> None:
-        while not self._capture.wait(0.1):
-            self._look()
+    def until_finished_or_interrupted(self) -> None:
+        with suppress(KeyboardInterrupt):
+            while not self._capture.wait(0.1):
+                self._report()
 
-    def _look(self) -> None:
+    def _report(self) -> None:
         status = self._capture.status()
         if self._seconds:
             self._progress(min(status.seconds / self._seconds, 1.0))
         for name, link in status.links.items():
-            if link.problem and name not in self._troubled:
+            if link.problem and name not in self._faulty_nodes:
                 self._warn(f"{name}: {link.problem}")
-            elif name in self._troubled and not link.problem:
+            elif name in self._faulty_nodes and not link.problem:
                 self._warn(f"{name}: it is back")
-        self._troubled = {name for name, link in status.links.items() if link.problem}
+        self._faulty_nodes = {name for name, link in status.links.items() if link.problem}
         minutes = disk.minutes_left(status.folder, sum(link.bytes_per_s for link in status.links.values()))
         runs_out = minutes is not None and (self._seconds or math.inf) - status.seconds > 60 * minutes
         if minutes and runs_out and minutes < self._disk_minutes - 1 and (warning := disk.disk_warning(minutes)):

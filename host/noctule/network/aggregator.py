@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Self
+from contextlib import AbstractContextManager
 
 import zmq
 
@@ -10,20 +10,20 @@ from noctule.cage.array import Array
 from noctule.errors import InputError
 from noctule.network.connection import Context, needs_lookup
 from noctule.network.credentials import credentials_for
-from noctule.network.cursor import Stretch
-from noctule.network.link import Link, LinkStatus, Wish
+from noctule.network.cursor import StreamCursor
+from noctule.network.link import Link, LinkStatus, ReadSettings
 from noctule.recording.blocks import Block
 
-TEND_INTERVAL_S = 0.05  # the longest that a timer waits for a quiet socket
+TIMER_INTERVAL_S = 0.05  # timeouts and retries are checked at least this often, even when no message comes
 
 
-class Aggregator:
-    """One reader of all the nodes of an array. It reconnects by itself, and asks again from where it was.
+class Aggregator(AbstractContextManager["Aggregator"]):
+    """Reads all the nodes of an array. After a broken connection it reconnects and asks for the frames it missed.
 
-    It begins `ago_s` in the past, or for the nodes in `resume` at the end of those stretches. With `seconds` it ends
-    by itself. With `max_lag_s` it skips ahead whenever it falls that far behind; without, it never skips. With
-    `frames=False` it only watches, and with `live=False` blocks may come 0.1 s late, which spares the nodes.
-    Readers are independent: none can hold up another.
+    Reading begins `ago_s` in the past, or at the given cursor for a node in `resume`, and ends after `seconds`. With
+    `max_lag_s` the reader skips ahead whenever it falls that far behind; otherwise it never skips. With `frames=False`
+    it asks only for status. With `live=False` blocks may come 0.1 s late, which costs the nodes less CPU time. Readers
+    are independent, so a slow one cannot delay another.
 
     One thread at a time may read. Any thread may call `status` and `stop_at`.
     """
@@ -37,7 +37,7 @@ class Aggregator:
         max_lag_s: float | None = None,
         frames: bool = True,
         live: bool = True,
-        resume: Mapping[str, Stretch] | None = None,
+        resume: Mapping[str, StreamCursor] | None = None,
     ) -> None:
         credentials = [credentials_for(node) for node in array.nodes]
         addresses = [each.address for each in credentials]
@@ -46,26 +46,23 @@ class Aggregator:
                 raise InputError(node.name, f"another node has its address, {address}", "Pair each node by its own")
         start = time.monotonic() - ago_s
         stop = None if seconds is None else start + seconds
-        self._wish = Wish(start if frames else None, stop, seconds, max_lag_s, live)
+        self._settings = ReadSettings(start if frames else None, stop, seconds, max_lag_s, live)
         self._contexts: list[Context] = [zmq.Context()]
         self.links: dict[str, Link] = {}
         for node, each in zip(array.nodes, credentials, strict=True):
-            # ZeroMQ looks names up in its I/O thread, where a node that is away would hold up the others for seconds.
+            # A host name gets its own context, because ZeroMQ's failed DNS lookups block a context for seconds.
             if own := needs_lookup(each):
                 self._contexts.append(zmq.Context())
-            self.links[node.name] = Link(node, each, self._contexts[-1 if own else 0], self._wish)
-        for name, stretch in (resume or {}).items():
-            self.links[name].stretches.append(stretch)
-
-    def __enter__(self) -> Self:
-        return self
+            self.links[node.name] = Link(node, each, self._contexts[-1 if own else 0], self._settings)
+        for name, cursor in (resume or {}).items():
+            self.links[name].cursors.append(cursor)
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def __iter__(self) -> Iterator[Block]:
         while not self.done:
-            yield from self.poll(TEND_INTERVAL_S)
+            yield from self.poll(TIMER_INTERVAL_S)
 
     @property
     def done(self) -> bool:
@@ -73,10 +70,10 @@ class Aggregator:
         return all(link.done for link in self.links.values())
 
     def poll(self, timeout_s: float = 0.0) -> list[Block]:
-        """The blocks that have come, each node's in order. It waits up to `timeout_s` for the first."""
+        """The blocks received so far, in order within each node. Waits up to `timeout_s` for the first one."""
         deadline = time.monotonic() + timeout_s
         while True:
-            blocks = self._turn(min(max(deadline - time.monotonic(), 0.0), TEND_INTERVAL_S))
+            blocks = self._poll_once(min(max(deadline - time.monotonic(), 0.0), TIMER_INTERVAL_S))
             if blocks or self.done or time.monotonic() >= deadline:
                 return blocks
 
@@ -85,10 +82,10 @@ class Aggregator:
         return {name: link.status(now) for name, link in self.links.items()}
 
     def stop_at(self, instant: float) -> None:
-        """End with the frames of that instant of `time.monotonic`, once each node has confirmed its last."""
-        if self._wish.stop is not None and instant < self._wish.stop:
-            self._wish.seconds = None
-        self._wish.stop = instant
+        """End each stream at `instant` (`time.monotonic`). Reading goes on until each node confirms its last frame."""
+        if self._settings.stop is not None and instant < self._settings.stop:
+            self._settings.seconds = None
+        self._settings.stop = instant
 
     def close(self) -> None:
         for link in self.links.values():
@@ -96,7 +93,7 @@ class Aggregator:
         for context in self._contexts:
             context.destroy(linger=0)
 
-    def _turn(self, timeout_s: float) -> list[Block]:
+    def _poll_once(self, timeout_s: float) -> list[Block]:
         poller = zmq.Poller()
         for link in self.links.values():
             for socket in link.connection.sockets if link.connection else ():
@@ -111,6 +108,6 @@ class Aggregator:
                 if replies in ready:
                     blocks += link.receive()
                 elif events in ready:
-                    link.check(time.monotonic())
-            link.tend(time.monotonic())
+                    link.check_connection(time.monotonic())
+            link.run_timers(time.monotonic())
         return blocks

@@ -1,4 +1,4 @@
-"""One encrypted connection to a node. It never reconnects: a link makes a new one, and asks again from its index."""
+"""One encrypted connection to a node. It never reconnects: `Link` opens a new one and resumes at its frame index."""
 
 import contextlib
 import ipaddress
@@ -34,7 +34,7 @@ class Connection:
             zmq.CURVE_SERVERKEY: credentials.node_key.encode(),
             zmq.CURVE_PUBLICKEY: credentials.own_keys.public.encode(),
             zmq.CURVE_SECRETKEY: credentials.own_keys.secret.encode(),
-            zmq.LINGER: 0,  # before connecting, or a failed handshake waits for ever to send its first request
+            zmq.LINGER: 0,  # set before connecting, or closing after a failed handshake waits for ever to send
             zmq.RECONNECT_IVL: -1,
             zmq.MAXMSGSIZE: 2 * MAX_REPLY_BYTES,
             zmq.RCVHWM: 2 * MAX_CREDIT,
@@ -49,7 +49,7 @@ class Connection:
             raise InputError(credentials.address, "it is not an address", "Write it as tcp://HOST:PORT") from None
 
     def send(self, request: Request) -> None:
-        with contextlib.suppress(zmq.Again):  # the connection is gone, which `failure` or the silence will show
+        with contextlib.suppress(zmq.Again):  # the connection is gone; `failure` or the link's timeout will report it
             self._socket.send(wire.encode(request), zmq.DONTWAIT)
 
     def receive(self) -> Reply | None:
@@ -77,7 +77,7 @@ def needs_lookup(credentials: Credentials) -> bool:
 
 
 def is_refused(credentials: Credentials) -> bool:
-    """Whether the node's computer is there and says that no daemon runs. ZeroMQ does not tell that from a cut link."""
+    """Whether the node is reachable but its port is closed. ZeroMQ cannot tell a dead daemon from a cut cable."""
     try:
         socket.create_connection((credentials.host, credentials.port), PROBE_TIMEOUT_S).close()
     except OSError as error:

@@ -14,12 +14,12 @@ from noctule_protocol.keys import key_from_hex
 from noctule_protocol.messages import SERVICE_TYPE
 from noctule_protocol.wire import is_node_name
 
-MAX_NODES = 256  # anybody on the network can answer
+MAX_NODES = 256  # bounds the work, since any device on the network can answer
 STEP_S = 0.1
 
 
 @dataclass(frozen=True)
-class Found:
+class DiscoveredNode:
     name: str
     host: str
     port: int
@@ -30,29 +30,31 @@ class Found:
         return address_of(self.host, self.port)
 
 
-def discover(array: str | Path | None = None, seconds: float = 3.0, *, progress: Progress = no_progress) -> list[Found]:
-    """The nodes that answer in that time. Their names and addresses go into the array file, if one is given.
+def discover(
+    array: str | Path | None = None, seconds: float = 3.0, *, progress: Progress = no_progress
+) -> list[DiscoveredNode]:
+    """The nodes that answer within `seconds`. Their names and addresses go into the array file, if one is given.
 
-    An answer proves nothing, so it never sets a key: a paired node that has moved must still prove itself.
+    mDNS is not authenticated, so an answer never sets a key. A paired node at a new address must still prove its key.
     """
     found = _listen(seconds, progress)
     if array is not None and found:
         with node_entries(Path(array)) as entries:
-            written: dict[str, Found] = {}
+            written: dict[str, DiscoveredNode] = {}
             for node in found:
                 entry = entry_with(entries, "public_key", node.claimed_key)
                 if entry is None:
                     entry = entry_with(entries, "name", node.name) or add_entry(entries, node.name)
                     if "public_key" in entry:
-                        continue  # another node has this name, or it has a new key; only pairing can tell
-                if (twin := written.setdefault(str(entry.get("name")), node)) is not node:
+                        continue  # a different node or a new key under a paired name; only pairing can tell which
+                if (duplicate := written.setdefault(str(entry.get("name")), node)) is not node:
                     remedy = "Set `name` in each /etc/noctule/node.toml, or pair each with --name"
-                    raise InputError(node.name, f"{twin.host} and {node.host} both claim this entry", remedy)
+                    raise InputError(node.name, f"{duplicate.host} and {node.host} both claim this entry", remedy)
                 entry["address"] = node.address
     return found
 
 
-def _listen(seconds: float, progress: Progress) -> list[Found]:
+def _listen(seconds: float, progress: Progress) -> list[DiscoveredNode]:
     services: set[str] = set()
     found = set()
     try:
@@ -71,5 +73,5 @@ def _listen(seconds: float, progress: Progress) -> list[Found]:
                 continue
             name, key = answer.decoded_properties.get("name"), key_from_hex(answer.decoded_properties.get("key") or "")
             if name and is_node_name(name) and key and (hosts := answer.parsed_addresses(IPVersion.V4Only)):
-                found.add(Found(name, hosts[0], answer.port, key))
+                found.add(DiscoveredNode(name, hosts[0], answer.port, key))
     return sorted(found, key=lambda node: (node.name, node.host))

@@ -19,7 +19,7 @@ TO_MEASURE = "add position_m, azimuth_deg, elevation_deg, microphones_m and sync
 
 @contextmanager
 def node_entries(path: Path) -> Iterator[AoT]:
-    """The file's `[[nodes]]`, which are saved if they change. The file may be unfinished, or not there yet."""
+    """Yield the file's `[[nodes]]`, and save them if they change. The file may be incomplete or not exist yet."""
     text = read_text(path) if path.exists() else ""
     try:
         document = tomlkit.parse(text)
@@ -46,7 +46,7 @@ def entry_with(entries: AoT, key: str, value: str) -> Any:
 
 
 def add_entry(entries: AoT, name: str) -> Any:
-    """It gets no pose: a made-up one would give positions, and they would be wrong."""
+    """Add an entry without a pose, because a placeholder pose would silently give wrong positions."""
     entry = tomlkit.table()
     entry["name"] = name
     entry["name"].comment(TO_MEASURE)

@@ -38,23 +38,23 @@ def pair(
     ssh_options: Sequence[str] = (),
     node_command: str = "noctule-node",
 ) -> Pairing:
-    """Have the node at `login` (`USER@HOST`) admit this host, and put its address and key into the array file.
+    """Make the node at `login` (`USER@HOST`) accept this host, and write its address and key into the array file.
 
-    The entry is the one called `name`, or else the node's own. No secret key leaves the machine that made it.
+    They go into the entry called `name`, by default the node's own name. No secret key leaves the machine that made it.
     """
     if name is not None and not is_node_name(name):
         raise InputError("--name", f"{name!r} cannot be a node's name", "Use letters, digits, `-`, `_` and `.`")
     with node_entries(Path(array)):
-        pass  # a file that cannot be edited shows before the user types a password
+        pass  # report a file that cannot be edited before the user types a password
     public = host_keys(host_key_file(), make=True).public
     ssh = ["ssh", *(f"-o{option}" for option in (*ssh_options, "ConnectTimeout=10"))]
     own_name, port, node_key = _ask(ssh, login, f"{node_command} pair {shlex.quote(keys.key_bytes(public).hex())}")
     address = address_of(_host_name(ssh, login), port)
     with node_entries(Path(array)) as entries:
         entry = entry_with(entries, "name", name) if name else _own_entry(entries, own_name, address, node_key)
-        twin = entry_with(entries, "public_key", node_key)
-        if twin is not None and twin is not entry:
-            cause = f"this node's key is in the entry of {twin.get('name')} already"
+        duplicate = entry_with(entries, "public_key", node_key)
+        if duplicate is not None and duplicate is not entry:
+            cause = f"this node's key is in the entry of {duplicate.get('name')} already"
             raise InputError(login, cause, "Remove address and public_key there, and pair again")
         if entry is None:
             entry = add_entry(entries, name or own_name)
@@ -64,10 +64,10 @@ def pair(
 
 
 def _own_entry(entries: AoT, name: str, address: str, node_key: str) -> Any:
-    """Boards come with one name and addresses change hands, so neither alone may take a paired node's entry."""
-    there, named = entry_with(entries, "address", address), entry_with(entries, "name", name)
-    if there is not None and (there is named or there.get("public_key", node_key) == node_key):
-        return there
+    """Boards share a default name and addresses get reused, so an entry with another key must match in both."""
+    at_address, named = entry_with(entries, "address", address), entry_with(entries, "name", name)
+    if at_address is not None and (at_address is named or at_address.get("public_key", node_key) == node_key):
+        return at_address
     if named is not None and named.get("public_key", node_key) != node_key:
         cause = f"it calls itself {name}, and another node is paired under that name"
         raise InputError(address, cause, "Give --name with the entry that is meant")
@@ -98,6 +98,6 @@ def _ask(ssh: list[str], login: str, command: str) -> tuple[str, int, str]:
 
 
 def _host_name(ssh: list[str], login: str) -> str:
-    """The login may be an alias of the user's SSH settings."""
+    """The real host name behind `login`, which may be an alias in the user's SSH configuration."""
     settings = subprocess.run([*ssh, "-G", "--", login], capture_output=True, text=True, check=True).stdout
     return next(line.split()[1] for line in settings.splitlines() if line.startswith("hostname "))

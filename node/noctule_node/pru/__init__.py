@@ -1,5 +1,5 @@
-"""Frames from the ADS8556, by way of the two PRU cores and a ring in reserved DDR.
+"""Frames from the ADS8556, by way of the two PRU cores and a ring buffer in reserved DDR.
 
-`pins`, `timing` and `memory` are the only definitions of their numbers. The firmware and the overlay get them
-through `pru/definitions.py`, and the emulator imports them.
+Pin numbers, timings and addresses are defined only in `pins`, `timing` and `memory`. The firmware and the overlay get
+them through `pru/definitions.py`, and the emulator imports them.
 """

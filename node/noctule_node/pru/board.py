@@ -1,4 +1,4 @@
-"""What Linux offers of the board: the cores under remoteproc, the reserved ring, and physical memory."""
+"""Linux's interfaces to the board: the PRU cores under remoteproc, the reserved ring, and physical memory."""
 
 import ctypes
 import fcntl
@@ -19,8 +19,8 @@ STATE_TIMEOUT_S = 5.0
 OVERLAY_REMEDY = "Run `sudo /usr/lib/noctule/boot-overlay enable` and reboot."
 
 
-class Window:
-    """Mapped memory. `words` reads and writes each in one aligned access, which `struct` does not promise."""
+class MappedMemory:
+    """`word` and `set_word` make one aligned 32-bit access, which `struct` does not guarantee."""
 
     def __init__(self, mapping: mmap.mmap) -> None:
         self.bytes = mapping
@@ -54,7 +54,7 @@ class Core:
             self._enter("stop", "offline")
 
     def claim(self) -> BinaryIO | None:
-        """A lock that lasts until it is closed or its process ends, or None if another process has it."""
+        """Lock the core until the returned file is closed or the process ends. None if another process has the lock."""
         lock = (self.folder / "name").open("rb")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +87,7 @@ class Board:
     root: Path = Path("/")
 
     def ring_region(self) -> tuple[int, int]:
-        """Address and bytes of the DDR that the overlay keeps from Linux. Nothing else may be written to."""
+        """Address and size of the DDR that the overlay reserves. The firmware must write nowhere else."""
         reserved = self.root / "sys/firmware/devicetree/base/reserved-memory"
         node = next(reserved.glob(f"{memory.RING_NAME}@*"), None)
         if node is None or not (node / "no-map").exists():
@@ -96,7 +96,7 @@ class Board:
                 "On another machine, give the daemon --wav."
             )
         address, size = struct.unpack(">II", (node / "reg").read_bytes())
-        # The device tree keeps the node even where the kernel could not reserve its memory.
+        # The device tree has this entry even if the kernel failed to reserve the memory, so check /proc/iomem too.
         for line in (self.root / "proc/iomem").read_text().splitlines():
             span, _, owner = line.partition(" : ")
             first, last = (int(end, 16) for end in span.split("-"))
@@ -118,17 +118,17 @@ class Board:
         return found[CORE_NAMES[0]], found[CORE_NAMES[1]]
 
     def install(self, image: Path) -> None:
-        """Remoteproc loads only from its own folder. What is there must match this daemon's memory layout."""
+        """Copy the image to /lib/firmware, where remoteproc loads from. An old one may have another memory layout."""
         target, wanted = self.root / "lib/firmware" / image.name, image.read_bytes()
         if not target.exists() or target.read_bytes() != wanted:
             target.write_bytes(wanted)
 
-    def map(self, address: int, size: int) -> Window:
-        """O_SYNC makes the mapping uncached. The cores write past the cache, so a cached one would go stale."""
+    def map(self, address: int, size: int) -> MappedMemory:
+        """Map physical memory uncached (O_SYNC). The PRUs bypass the ARM's cache, so cached data would go stale."""
         device = self.root / "dev/mem"
         try:
             with open(device, "r+b", buffering=0, opener=lambda path, flags: os.open(path, flags | os.O_SYNC)) as file:
-                return Window(mmap.mmap(file.fileno(), size, offset=address))
+                return MappedMemory(mmap.mmap(file.fileno(), size, offset=address))
         except OSError as error:
             raise NodeError(
                 f"{device}: {address:#x} cannot be mapped ({error.strerror}). "

@@ -7,38 +7,40 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from noctule_node.pru import memory, pins, timing
-from noctule_node.pru.board import Board, Window
-from noctule_node.pru.memory import Control, Ring, Status
+from noctule_node.pru.board import Board, MappedMemory
+from noctule_node.pru.memory import Control, Ring, SamplerStatus
 from noctule_node.pru.ring import WRAP, RingReader, ring_frames
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
 
 IMAGES = (Path(__file__).with_name("noctule-sampler.elf"), Path(__file__).with_name("noctule-copier.elf"))
 
-# The count wraps in the first moments of every run, where a fault would be seen, and not four hours into a night.
+# The 32-bit frame count is made to wrap early in every run, so that a wrap bug shows at once and not after four hours.
 FIRST_FRAME = WRAP - 256
-PARKING_S = 0.1  # how long the sampler is given to finish its frame and put the pins at rest
+STOP_TIMEOUT_S = 0.1  # how long the sampler is given to finish its frame and put the pins at rest
 
 FAULTS: dict[int, str] = {
-    Status.NO_CONVERTER: (
+    SamplerStatus.NO_CONVERTER: (
         f"the converter does not answer: BUSY stays low. Check its supplies, that STBY is high, and the wires "
         f"CONVST ({pins.CONVST.header}), RESET ({pins.RESET.header}) and BUSY ({pins.BUSY.header})."
     ),
-    Status.CONVERTER_STUCK: (
+    SamplerStatus.CONVERTER_STUCK: (
         f"the converter is stuck: BUSY stays high. Check its supplies, that HW/SW is low, and the wires "
         f"RESET ({pins.RESET.header}) and BUSY ({pins.BUSY.header})."
     ),
-    Status.LATE: "the firmware missed a sampling instant. Stop any other program that uses the PRUs or their RAM.",
-    Status.NO_TIMER: "the PRUs' timer does not count. Remove other PRU overlays from /boot/uEnv.txt and reboot.",
+    SamplerStatus.LATE: (
+        "the firmware missed a sampling instant. Stop any other program that uses the PRUs or their RAM."
+    ),
+    SamplerStatus.NO_TIMER: "the PRUs' timer does not count. Remove other PRU overlays from /boot/uEnv.txt and reboot.",
 }
 
 
-def prepare(control: Window, ring: Window, ring_address: int, cycles: int, sync_output: bool) -> None:
-    """Write all that the firmware expects to find. Remoteproc clears nothing."""
+def prepare(control: MappedMemory, ring: MappedMemory, ring_address: int, cycles: int, sync_output: bool) -> None:
+    """Initialise every field that the firmware reads, because remoteproc does not clear memory."""
     rate_hz = timing.CLOCK_HZ / cycles
     shortest = math.ceil(MIN_INTERVAL_S * rate_hz)
     span = math.floor(MAX_INTERVAL_S * rate_hz) - shortest
     fields = {
-        Control.STATUS: Status.STARTING,
+        Control.STATUS: SamplerStatus.STARTING,
         Control.SAMPLED: FIRST_FRAME,
         Control.STOP: 0,
         Control.FRAME_CYCLES: cycles,
@@ -64,7 +66,7 @@ class Firmware:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._ring_address, ring_bytes = board.ring_region()
-        # The subsystem has a clock only once its driver is there, and a read without one is a bus error.
+        # Find the cores first: until their driver is loaded the subsystem has no clock, and a read is a bus error.
         self._cores = board.cores()
         with ExitStack() as stack:
             control_address = memory.SUBSYSTEM_ADDRESS + memory.CONTROL_BLOCK
@@ -89,25 +91,25 @@ class Firmware:
         return self._ring.word(Ring.OVERRUNS)
 
     def reader(self) -> RingReader:
-        """Of the frames from now on."""
+        """A reader that begins with the next frame written."""
         return RingReader(self._ring, self._ring.word(Ring.WRITTEN), self.rate_hz)
 
     def start(self, cycles: int, sync_output: bool) -> RingReader:
-        """Also over a run that a killed daemon left behind."""
+        """Start both cores, after stopping any firmware that a killed daemon left running."""
         self.stop()
         prepare(self._control, self._ring, self._ring_address, cycles, sync_output)
         reader = self.reader()
-        for core, image in reversed(list(zip(self._cores, IMAGES, strict=True))):  # the copier is ready first
+        for core, image in reversed(list(zip(self._cores, IMAGES, strict=True))):  # start the copier first
             self._board.install(image)
             core.start(image.name)
         return reader
 
     def stop(self) -> None:
-        """Remoteproc alone would freeze the pins as they are, the camera's LED included."""
+        """Let the sampler reset its pins first. Remoteproc alone would freeze them, and might leave the sync LED on."""
         if self._cores[0].running:
             self._control.set_word(Control.STOP, 1)
-            deadline = time.monotonic() + PARKING_S
-            while self.status < Status.STOPPED and time.monotonic() < deadline:
+            deadline = time.monotonic() + STOP_TIMEOUT_S
+            while self.status < SamplerStatus.STOPPED and time.monotonic() < deadline:
                 time.sleep(0.001)
         for core in self._cores:
             core.stop()

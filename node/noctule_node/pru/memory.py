@@ -3,7 +3,7 @@
     sampler -> queue in shared RAM -> copier -> ring in DDR -> daemon
 
 Every field is one aligned 32-bit word with one writer, so no reader can see half of a change. Frame counts wrap
-at 2**32. Queue and ring hold a power of two of frames, and a frame's place in both is its count modulo that.
+at 2**32. The sizes of queue and ring are powers of two, and a frame's slot in each is its count modulo that size.
 """
 
 from enum import IntEnum
@@ -11,7 +11,7 @@ from enum import IntEnum
 CHANNELS = 6
 FRAME_BYTES = 2 * CHANNELS
 
-# The subsystem as the ARM sees it, and its blocks as the cores see them.
+# The first address is in the ARM's address space. The others are in the PRU cores' own.
 SUBSYSTEM_ADDRESS = 0x4A30_0000
 OTHER_CORE_RAM = 0x2000
 SHARED_RAM = 0x1_0000
@@ -27,7 +27,7 @@ TIMER_COMPARE = 0x2_E040
 QUEUE_FRAMES = 1024  # all of shared RAM: DDR may stall for 3.6 ms before a frame is lost
 BATCH_FRAMES = 4  # copied at a time
 
-CONTROL_BLOCK = 0x1000  # in the sampler's RAM, clear of what linkers put at its start
+CONTROL_BLOCK = 0x1000  # in the sampler's RAM, above the data that linkers put at its start
 
 
 class Control(IntEnum):
@@ -39,24 +39,24 @@ class Control(IntEnum):
     FRAME_CYCLES = 12
     FIRST_FRAME = 16  # where the counts begin; a multiple of BATCH_FRAMES
     RING_ADDRESS = 20
-    RING_MASK = 24  # frames in the ring, less one
+    RING_MASK = 24  # the ring's size in frames, minus one
     SYNC_OUTPUT = 28  # 1 on the node that puts out the signal
-    SYNC_SHORTEST = 32  # interval, in frames
-    SYNC_SPAN = 36  # the longest interval less the shortest
-    SYNC_MASK = 40  # the fewest low bits that cover the span
+    SYNC_SHORTEST = 32  # shortest interval between sync edges, in frames
+    SYNC_SPAN = 36  # the longest interval minus the shortest
+    SYNC_MASK = 40  # the smallest mask of low bits that covers SYNC_SPAN
     SYNC_SEED = 44  # SEED_WORDS words, not all zero
 
 
 SEED_WORDS = 4
 
 
-class Status(IntEnum):
+class SamplerStatus(IntEnum):
     STARTING = 0
     RUNNING = 1
-    STOPPED = 2  # from here on the sampler has halted
+    STOPPED = 2  # this and all higher values mean that the sampler has halted
     NO_CONVERTER = 3  # BUSY did not rise
     CONVERTER_STUCK = 4  # BUSY did not fall
-    LATE = 5  # the next sampling instant could not be kept
+    LATE = 5  # a sampling instant was missed
     NO_TIMER = 6
 
 
@@ -66,9 +66,9 @@ RING_BYTES = 26 << 20  # the header and 2**21 frames (7.4 s), in whole 2 MiB sec
 
 
 class Ring(IntEnum):
-    """Byte offsets in the reserved DDR. The copier writes each count after all that it describes."""
+    """Byte offsets in the reserved DDR. The copier updates each count only after writing the data that it counts."""
 
-    WRITTEN = 0  # count of the frames in the ring or on record as lost
+    WRITTEN = 0  # count of the frames that were written to the ring or recorded as lost
     OVERRUNS = 4  # how often the queue has overflowed
     LOSSES = 8  # for each of the last LOSS_RECORDS overruns, the first frame lost and the first one kept
     FRAMES = 4096

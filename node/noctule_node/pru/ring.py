@@ -3,44 +3,43 @@
 import time
 from collections import deque
 
-from noctule_node.pru.board import Window
+from noctule_node.pru.board import MappedMemory
 from noctule_node.pru.memory import BATCH_FRAMES, FRAME_BYTES, LOSS_RECORDS, Ring
 from noctule_node.source import Chunk
 from noctule_protocol.messages import MAX_BLOCK_BYTES
 
 WRAP = 1 << 32
-# Copied at a time: whole batches, and no more than the backlog keeps without copying them again.
+# Frames copied at a time: whole batches that fit in one block, so that the backlog need not copy them to split them.
 CHUNK_FRAMES = MAX_BLOCK_BYTES // FRAME_BYTES // BATCH_FRAMES * BATCH_FRAMES
 _WRITTEN, _OVERRUNS, _FRAMES = int(Ring.WRITTEN), int(Ring.OVERRUNS), int(Ring.FRAMES)  # enums are slow to look up
 
 
-def ring_frames(ring: Window) -> int:
-    """The largest power of two that fits."""
+def ring_frames(ring: MappedMemory) -> int:
+    """The ring's size in frames, which is the largest power of two that fits."""
     return 1 << ((len(ring.bytes) - Ring.FRAMES) // FRAME_BYTES).bit_length() - 1
 
 
 class RingReader:
-    """Counts frames from 0 without wrapping, where the firmware's count was `origin`."""
+    """Numbers the frames from 0 without wrapping. Frame 0 is the one whose count in the firmware is `origin`."""
 
-    def __init__(self, ring: Window, origin: int, rate_hz: float) -> None:
-        self.end = 0  # all before it has been passed on, or is lost
+    def __init__(self, ring: MappedMemory, origin: int, rate_hz: float) -> None:
+        self.end = 0  # every earlier frame has been returned or is lost
         self._word, self._bytes, self._origin, self._rate_hz = ring.word, ring.bytes, origin, rate_hz
         self._frames = ring_frames(ring)
-        self._reach = self._frames - BATCH_FRAMES  # one batch may be in the ring already, and not yet in the count
+        self._safe_frames = self._frames - BATCH_FRAMES  # the copier may have written one uncounted batch
         self._read_at = time.monotonic()
         self._overruns = ring.word(Ring.OVERRUNS)
         self._losses: deque[tuple[int, int]] = deque()
 
     def read(self) -> list[Chunk]:
-        """The new frames. What an overrun of queue or ring has taken is missing from them, to the frame."""
+        """The new frames. Those lost to an overrun of the queue or the ring are left out, as gaps of exact size."""
         now, first = time.monotonic(), self.end
         # After hours without a read, only the clock can tell how often the count has wrapped.
         written = self._unwrap(_WRITTEN, first + int((now - self._read_at) * self._rate_hz))
         self._read_at = now
         if (overruns := self._word(_OVERRUNS)) != self._overruns:
             self._note_losses(overruns, written)
-        if first < written - self._reach:
-            first = written - self._reach
+        first = max(first, written - self._safe_frames)
         chunks, losses = [], self._losses
         while first < written:
             if losses and losses[0][0] <= first:
@@ -52,8 +51,8 @@ class RingReader:
             chunks.append(Chunk(first, self._bytes[start : start + (end - first) * FRAME_BYTES]))
             first = end
         self.end = first
-        # The copier went on meanwhile, and may have come round to what was being copied.
-        intact = self._unwrap(_WRITTEN, written) - self._reach
+        # The copier kept writing during the copy, and may have lapped the ring and overwritten the oldest frames.
+        intact = self._unwrap(_WRITTEN, written) - self._safe_frames
         if not chunks or chunks[0].first >= intact:
             return chunks
         trimmed = (Chunk(max(at, intact), data[max(intact - at, 0) * FRAME_BYTES :]) for at, data in chunks)
@@ -64,7 +63,7 @@ class RingReader:
         records = [Ring.LOSSES + 8 * (number % LOSS_RECORDS) for number in numbers]
         losses = [(self._unwrap(record, written), self._unwrap(record + 4, written)) for record in records]
         if (self._word(_OVERRUNS) - self._overruns) % WRAP >= LOSS_RECORDS:
-            # Some records are gone, so nothing before the newest can be vouched for.
+            # Some loss records were overwritten, so treat every frame before the end of the newest loss as lost.
             self._losses.clear()
             losses = [(self.end, max(kept for _, kept in losses))]
         self._losses += losses

@@ -10,14 +10,14 @@ from noctule_node.source import Chunk, NodeError, SourceStatus
 from noctule_protocol.messages import Layout
 
 RETRY_S = 1.0
-SILENCE_S = 5.0  # without a frame, from firmware that claims to be well
+SILENCE_S = 5.0  # firmware that reports no fault but gives no frame for this long is restarted
 SILENT = "the firmware delivers no frames. See `dmesg | grep remoteproc`, and stop other programs that use the PRUs."
 
 log = logging.getLogger(__name__)
 
 
 class PruSource:
-    """After a fault it resets the converter until it works again, and the frames go on as a new stream."""
+    """After a fault it keeps resetting the converter until that works again. The frames then begin a new stream."""
 
     def __init__(self, board: Board, cycles: int = timing.FRAME_CYCLES, sync_output: bool = False) -> None:
         self.layout = Layout(memory.CHANNELS, timing.CLOCK_HZ, cycles)
@@ -37,12 +37,12 @@ class PruSource:
         now, status = time.monotonic(), self._firmware.status
         is_new, chunks = self._reader.end == 0, self._reader.read()
         if chunks:
-            self._heard_at = now
+            self._last_frame_at = now
             if self._fault and status not in FAULTS:
                 self._set_fault("")
-            # Only a step back marks a new stream, so it must begin at 0 even if its first frames were lost.
+            # The backlog detects a new stream by a step back in the index, so begin at 0 even if frame 0 was lost.
             return [Chunk(0, b""), *chunks] if is_new and chunks[0].first else chunks
-        if status in FAULTS or now - self._heard_at > SILENCE_S:
+        if status in FAULTS or now - self._last_frame_at > SILENCE_S:
             self._set_fault(FAULTS.get(status, SILENT))
             if now >= self._restart_at:
                 self._restart_at = now + RETRY_S
@@ -57,7 +57,7 @@ class PruSource:
 
     def _start(self) -> None:
         self._reader = self._firmware.start(*self._settings)
-        self._heard_at = time.monotonic()
+        self._last_frame_at = time.monotonic()
 
     def _set_fault(self, fault: str) -> None:
         if fault != self._fault:

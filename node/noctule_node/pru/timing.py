@@ -22,7 +22,7 @@ RESET_NS = 50  # at least
 WAKE_NS = 410  # six conversion clocks, from RESET to the first CONVST
 POWER_UP_NS = 10_000_000
 
-# Cycles from a write of R30 until R31 shows it through a bare wire. Published measurements differ.
+# Cycles from writing an output (R30) until an input (R31) wired straight to it changes. Published values differ.
 PIN_LATENCY_CYCLES = range(4, 8)
 
 
@@ -32,15 +32,15 @@ def _cycles(nanoseconds: int) -> int:
 
 FRAME_CYCLES = 702  # the nearest to 285 kHz, and the fastest that the firmware goes
 SLOWEST_FRAME_CYCLES = 25_000  # 8 kHz, where the shortest sync interval still has over 50 frames
-BUSY_HIGH_CYCLE = _cycles(BUSY_DELAY_NS) + PIN_LATENCY_CYCLES[-1]  # by when the firmware sees BUSY rise
-BUSY_LOW_CYCLE = BUSY_HIGH_CYCLE + _cycles(CONVERSION_NS) + 3  # and fall, with 15 ns to spare
+BUSY_HIGH_CYCLE = _cycles(BUSY_DELAY_NS) + PIN_LATENCY_CYCLES[-1]  # the firmware sees BUSY high by this cycle
+BUSY_LOW_CYCLE = BUSY_HIGH_CYCLE + _cycles(CONVERSION_NS) + 3  # and low by this one, with 15 ns to spare
 POWER_UP_CYCLES = _cycles(POWER_UP_NS)
-RESET_CYCLES = 2 * _cycles(max(RESET_NS, WAKE_NS))  # both the pulse and the pause after it
+RESET_CYCLES = 2 * _cycles(max(RESET_NS, WAKE_NS))  # length of the reset pulse, and of the pause after it
 SETTLING_FRAMES = 8  # dropped after a reset
 
 
 def frame_cycles(rate_hz: float) -> int:
-    """The period nearest to that rate."""
+    """The frame period, in whole PRU cycles, that is nearest to this rate."""
     return round(CLOCK_HZ / rate_hz)
 
 

@@ -19,7 +19,7 @@ MDA = sentence("WIMDA,28.0535,I,0.9500,B,28.5,C,12.0,C,71.0,,22.7,C,,T,,M,,N,,M"
 
 @contextlib.contextmanager
 def fake_sensor(lines: Sequence[bytes]) -> Iterator[str]:
-    """The port's path. The sensor sends `lines` ten times a second, as they then are."""
+    """Yield the port's path. The sensor sends the current contents of `lines` ten times a second."""
     sensor, port = os.openpty()
     tty.setraw(port)
     os.set_blocking(sensor, False)

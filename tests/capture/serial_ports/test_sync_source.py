@@ -9,13 +9,13 @@ import pytest
 from serial.urlhandler.protocol_loop import Serial as Loop
 
 import noctule
-from noctule.capture import sync_source
+from noctule.capture import serial_ports
 from tests.capture.rig import NOCTULE
 from tests.capture.serial_ports.sensor import fake_sensor
 
 
 class Clock:
-    """Stands in for the module `time`, so that a minute takes none and load does not matter."""
+    """Replaces the module `time`, so that a simulated minute passes at once and machine load does not matter."""
 
     now = 0.0
 
@@ -28,7 +28,7 @@ class Clock:
 
 def intervals_s(monkeypatch) -> list[float]:
     clock, changes = Clock(), []
-    monkeypatch.setattr(sync_source, "time", clock)
+    monkeypatch.setattr(serial_ports, "time", clock)
     monkeypatch.setattr(Loop, "_update_rts_state", lambda port: changes.append((clock.now, port.rts)))
     edges = noctule.sync_source("loop://", 60)
     times, levels = zip(*changes[-edges - 1 :], strict=True)

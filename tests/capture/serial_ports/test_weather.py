@@ -10,7 +10,7 @@ import noctule
 from noctule.cage.air import speed_of_sound
 from noctule.recording import array_for, open_recording
 from noctule_node import weather
-from noctule_node.nmea import Parser
+from noctule_node.nmea import NmeaParser
 from noctule_protocol.messages import Weather
 from tests.capture.rig import NOCTULE, cage_of, save_array, until, write_noise
 from tests.capture.serial_ports.sensor import MDA, fake_sensor, sentence
@@ -20,7 +20,7 @@ AIR = Weather(28.5, 71.0, 95.0)
 
 
 def parsed(*lines: bytes) -> Weather:
-    parser = Parser()
+    parser = NmeaParser()
     return Weather(**{each.quantity: each.value for line in lines for each in parser.measurements(line)})
 
 

@@ -21,10 +21,10 @@ class BrokenRule(AssertionError):
 class Converter:
     codes: Callable[[int], Sequence[int]]  # the six results of each conversion, counted from the last reset
     shifts_on: Literal["rise", "fall"] = "rise"
-    latency_cycles: int = 6  # there and back
+    latency_cycles: int = 6  # from an output pin, through the converter, to an input pin
     busy_delay_ns: int = timing.BUSY_DELAY_NS
     conversion_ns: int = timing.CONVERSION_NS
-    fault: Literal["missing", "stuck"] | None = None  # may change at any time; only a reset mends what it did
+    fault: Literal["missing", "stuck"] | None = None  # may change at any time; its effects last until a reset
 
     instants: list[int] = field(default_factory=list)  # cycle of each conversion since the last reset
     sync_edges: list[int] = field(default_factory=list)  # what a probe on the sync pin would see
@@ -58,7 +58,7 @@ class Converter:
             self._under_way.append((cycle, r30))
 
     def sense(self, cycle: int) -> int:
-        """R31, which shows the converter as it was a latency ago."""
+        """The input register R31, which shows the converter's pins as they were `latency_cycles` ago."""
         cycle -= self.latency_cycles
         self.catch_up(cycle)
         now = cycle * CYCLE_NS

@@ -27,11 +27,11 @@ INSTRUCTION_RAM_BYTES = 8192
 
 
 class Fault(AssertionError):
-    """The firmware did what hardware would not forgive."""
+    """The firmware did something that would fail on real hardware."""
 
 
 class Port(Protocol):
-    """A core's view of the world."""
+    """The memory and pins that a core can reach."""
 
     def cost(self, address: int, size: int, is_load: bool) -> int: ...
     def load(self, address: int, size: int, cycle: int) -> bytes: ...

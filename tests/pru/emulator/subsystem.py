@@ -20,8 +20,8 @@ class Costs:
     load: int = 3
     store: int = 2
     timer: int = 12
-    contention: Callable[[], int] = lambda: 0  # further cycles, while another master has the RAM
-    ddr_stall: Callable[[], int] = lambda: 0  # and while DDR takes no writes
+    contention: Callable[[], int] = lambda: 0  # extra cycles while another bus master uses the RAM
+    ddr_stall: Callable[[], int] = lambda: 0  # extra cycles while DDR accepts no writes
 
 
 class Subsystem:
@@ -32,7 +32,7 @@ class Subsystem:
         self.timer_offset = 0  # the timer's count less the cycle
         self.timer_works = True
         self.after_ddr_write: Callable[[], None] = lambda: None
-        # Nothing is clean at a start, and other firmware may have set up the timer in its own way.
+        # Memory is not cleared at a start, and other firmware may have configured the timer differently.
         self._litter = random.Random(0)
         self.ram[:] = self._litter.randbytes(len(ram))
         self.settings = dict(zip(_TIMER_REGISTERS, (0, 0x550, 100, 3), strict=True))
@@ -43,7 +43,7 @@ class Subsystem:
         self.cores[number] = Core(image, _Port(self, number), self.cycle, registers)
 
     def stop(self, number: int) -> None:
-        """As remoteproc does it: the pins stay as they are."""
+        """Stop the core as remoteproc does, leaving the pins as they are."""
         self.cores[number] = None
 
     @property

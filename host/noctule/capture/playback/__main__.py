@@ -1,7 +1,7 @@
-"""The daemon, fed by the host's reader of recordings: for FLAC, 24 bits, mono files, segments and gaps.
+"""The node daemon with the host's file reader as its source, which adds FLAC, 24 bits, mono files, segments and gaps.
 
-Run it as `python -m noctule.capture.playback STREAMS [options of noctule-node]`.
-STREAMS is a file that `replaying` has just pickled.
+Run it as `python -m noctule.capture.playback STREAMS [options of noctule-node]`. STREAMS is a file that `replaying` has
+just pickled.
 """
 
 import pickle
@@ -10,14 +10,14 @@ from pathlib import Path
 
 from noctule_node.__main__ import parser
 from noctule_node.config import load_config
-from noctule_node.playing import PlayingSource
+from noctule_node.playback import PlaybackSource
 from noctule_node.supervision import serve_supervised
 
 
 def main() -> None:
-    takes = pickle.loads(Path(sys.argv[1]).read_bytes())
+    streams = pickle.loads(Path(sys.argv[1]).read_bytes())
     options = parser().parse_args(sys.argv[2:])
-    source = PlayingSource(takes, options.repeat, options.period_s)
+    source = PlaybackSource(streams, options.repeat, options.period_s)
     serve_supervised(load_config(options.config, **vars(options)), source)
 
 

@@ -27,10 +27,10 @@ class Daemon:
         self._origin = 0.0
 
     def spawn(self) -> None:
-        settings = self._key_folder / "node.toml"  # empty, so that the settings of a real node here do not apply
+        settings = self._key_folder / "node.toml"  # empty, so that this machine's /etc/noctule/node.toml is ignored
         settings.touch()
         options = [f"--config={settings}", f"--keys={self._key_folder}", f"--listen={self.address}", "--supervised"]
-        # In a session of its own, Ctrl-C reaches only the parent, which may still want the last frames.
+        # A separate session keeps Ctrl-C from reaching the daemon, since the parent may still need its last frames.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", *self._arguments, *options],
             stdin=subprocess.PIPE,
@@ -46,17 +46,17 @@ class Daemon:
             raise InputError(self.name, "its daemon did not start", "See its own message above")
         self.address = address
 
-    def cue(self, origin: float, skip_s: float = 0.0) -> None:
-        """Put the start of its recording at that instant of `time.monotonic`."""
+    def play(self, origin: float, skip_s: float = 0.0) -> None:
+        """Start playing `skip_s` into the recording, whose time zero is at `origin` on `time.monotonic`."""
         assert self.process and self.process.stdin
         self._origin = origin
         print(origin, skip_s, file=self.process.stdin, flush=True)
 
     def start(self) -> None:
-        """Start again, as after a reboot: a new stream, from where the recording has got to by now."""
+        """Restart as after a reboot: a new stream begins at the point that the recording has reached by now."""
         self.spawn()
         self.await_address()
-        self.cue(self._origin, time.monotonic() - self._origin)
+        self.play(self._origin, time.monotonic() - self._origin)
 
     def kill(self) -> None:
         if self.process:
@@ -66,7 +66,7 @@ class Daemon:
     def close(self) -> None:
         if self.process:
             process, self.process = self.process, None
-            with contextlib.suppress(BrokenPipeError), process:  # closes its input, which ends it, and waits
+            with contextlib.suppress(BrokenPipeError), process:  # on exit, closes the daemon's stdin and waits for it
                 process.terminate()
                 try:
                     process.wait(EXIT_TIMEOUT_S)

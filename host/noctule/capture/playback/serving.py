@@ -11,11 +11,11 @@ from pathlib import Path
 from noctule.cage.array import Array
 from noctule.cage.array_file import array_to_toml
 from noctule.capture.playback.daemons import Daemon
-from noctule.capture.playback.stream_file import StreamTake
+from noctule.capture.playback.decoded_stream import DecodedStream
 from noctule.errors import InputError
 from noctule.files import replacing
 from noctule.recording import array_for, open_recording
-from noctule_node.playing import Repeat
+from noctule_node.playback import Repeat
 from noctule_protocol import keys
 from noctule_protocol.wire import is_node_name
 
@@ -23,7 +23,7 @@ HEADING = "# Written by `noctule replay`, and good for as long as that runs.\n"
 
 
 @dataclass(frozen=True)
-class Live:
+class Replay:
     array: Array  # with the addresses and keys of the daemons
     daemons: dict[str, Daemon]
     period_s: float  # the length of the recording
@@ -38,22 +38,22 @@ def replaying(
     repeat: Repeat = "restart",
     backlog_s: float = 60.0,
     time_expansion: float | None = None,
-) -> Iterator[Live]:
-    """Serve each node of a recording from a daemon of its own, in real time from its first frame.
+) -> Iterator[Replay]:
+    """Serve each node of a recording from its own daemon, in real time from the first frame.
 
-    At the end of the recording, "restart" has all nodes begin a new stream together, and "once" leaves them idle.
-    "seamless" goes round within one stream, which only suits files that were made to join up.
+    `repeat` says what happens at the end. With "restart" all nodes begin a new stream together, with "once" they go
+    idle, and with "seamless" they loop within one stream, which only suits files whose end joins their start.
     """
     array = array_for(recording, array)
-    takes = _takes(Path(recording).absolute(), array, time_expansion)
-    start_s = min(each[0].start_s for each in takes.values())
-    period_s = max(each[-1].end_s for each in takes.values()) - start_s
+    streams = _streams_by_node(Path(recording).absolute(), array, time_expansion)
+    start_s = min(each[0].start_s for each in streams.values())
+    period_s = max(each[-1].end_s for each in streams.values()) - start_s
     with ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="noctule-")))
         host_key_file = private / "host.key"
         host = keys.load_or_make(host_key_file)
         daemons = {}
-        for number, (name, own) in enumerate(takes.items()):
+        for number, (name, own) in enumerate(streams.items()):
             folder = private / str(number)
             folder.mkdir()
             arguments = [
@@ -70,14 +70,14 @@ def replaying(
             daemon.await_address()
         origin = time.monotonic()
         for daemon in daemons.values():
-            daemon.cue(origin)
+            daemon.play(origin)
         served = ((array.node(name), daemon) for name, daemon in daemons.items())
         nodes = tuple(
             replace(node, address=daemon.address, public_key=daemon.public_key, host_key_file=host_key_file)
             for node, daemon in served
         )
         distances = tuple(each for each in array.distances if set(each.between) <= set(daemons))
-        yield Live(replace(array, nodes=nodes, distances=distances), daemons, period_s, origin)
+        yield Replay(replace(array, nodes=nodes, distances=distances), daemons, period_s, origin)
 
 
 def replay(
@@ -88,16 +88,16 @@ def replay(
     repeat: Repeat = "restart",
     backlog_s: float = 60.0,
     time_expansion: float | None = None,
-    on_ready: Callable[[Live], None] = lambda _live: None,
+    on_ready: Callable[[Replay], None] = lambda _live: None,
 ) -> None:
-    """Serve a recording until KeyboardInterrupt. Meanwhile `out` is an array file with all that a host needs."""
+    """Serve a recording until KeyboardInterrupt. `out` becomes an array file with the daemons' addresses and keys."""
     out = Path(out)
     if out.exists():
         if out.is_dir() or not out.read_bytes().startswith(HEADING.encode()):
             raise InputError(out, "something is there that `replay` did not write", "Give --out a new name")
         if isinstance(array, str | Path) and out.samefile(array):
             raise InputError(out, "it is also the array file", "Give --out a new name")
-        out.unlink()  # its appearing is the sign that the daemons are up
+        out.unlink()  # scripts wait for this file to appear as the sign that the daemons are up
     with replaying(recording, array, repeat=repeat, backlog_s=backlog_s, time_expansion=time_expansion) as live:
         text = HEADING + array_to_toml(live.array)
         try:
@@ -111,21 +111,21 @@ def replay(
             return
 
 
-def _takes(path: Path, array: Array, time_expansion: float | None) -> dict[str, list[StreamTake]]:
+def _streams_by_node(path: Path, array: Array, time_expansion: float | None) -> dict[str, list[DecodedStream]]:
     recording = open_recording(path, array, time_expansion=time_expansion)
-    takes: dict[str, list[StreamTake]] = {}
+    streams: dict[str, list[DecodedStream]] = {}
     for stream in recording.streams:
-        takes.setdefault(stream.node, []).append(StreamTake(recording, stream))
-        if takes[stream.node][-1].layout != takes[stream.node][0].layout:
+        streams.setdefault(stream.node, []).append(DecodedStream(recording, stream))
+        if streams[stream.node][-1].layout != streams[stream.node][0].layout:
             cause = f"{stream.node} changed its rate or its channels part of the way through"
             raise InputError(path, cause, "Replay its files one at a time")
-    if not takes:
+    if not streams:
         raise InputError(path, "no node gave it any frames", "Replay another capture")
-    return takes
+    return streams
 
 
-def _source_arguments(takes: list[StreamTake], start_s: float, folder: Path) -> list[str]:
-    if len(takes) == 1 and takes[0].start_s == start_s and (path := takes[0].plain_wav()):
+def _source_arguments(streams: list[DecodedStream], start_s: float, folder: Path) -> list[str]:
+    if len(streams) == 1 and streams[0].start_s == start_s and (path := streams[0].plain_wav()):
         return ["noctule_node", f"--wav={path}"]
-    (folder / "takes").write_bytes(pickle.dumps([(take.start_s - start_s, take) for take in takes]))
-    return ["noctule.capture.playback", str(folder / "takes")]
+    (folder / "streams").write_bytes(pickle.dumps([(stream.start_s - start_s, stream) for stream in streams]))
+    return ["noctule.capture.playback", str(folder / "streams")]

@@ -1,4 +1,4 @@
-"""The sync signal on a serial adapter's RTS line."""
+"""The host's serial ports: a weather sensor, and the sync signal on an adapter's RTS line."""
 
 import math
 import random
@@ -6,15 +6,23 @@ import time
 from collections.abc import Callable
 
 from noctule.errors import InputError
-from noctule_node.weather import PortError, open_port
+from noctule_node.weather import PortError, WeatherSensor, open_port
 from noctule_protocol.sync import MAX_INTERVAL_S, MIN_INTERVAL_S
+
+
+def open_weather(port: str) -> WeatherSensor:
+    """Start reading an NMEA 0183 sensor at `port`, such as `/dev/ttyUSB0` or `/dev/ttyUSB0@9600`. Close it later."""
+    try:
+        return WeatherSensor(port)
+    except PortError as error:
+        raise InputError(*error.parts) from None
 
 
 def sync_source(port: str, seconds: float | None = None, *, on_edge: Callable[[int], None] | None = None) -> int:
     """Switch RTS at random intervals for `seconds`, or until Ctrl-C, and return the number of edges.
 
-    When exactly an edge comes does not matter, since every recorder hears the same one. The intervals come from the
-    operating system's randomness, so no two runs share a stretch. `on_edge` is told the count so far.
+    Jitter does not matter, since every recorder gets the same edge. The intervals come from the operating system's
+    random source, so no two runs share a sequence of them. `on_edge` is called with the count so far.
     """
     try:
         adapter = open_port(port)

@@ -1,4 +1,4 @@
-"""A recording's streams, as a daemon plays them."""
+"""One stream of a recording, decoded by the host's reader for a daemon to play."""
 
 from contextlib import closing
 from fractions import Fraction
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from noctule.recording import Recording, Stream
 from noctule_node.source import Chunk, NodeError
-from noctule_node.wav import WavTake
+from noctule_node.wav import WavStream
 from noctule_protocol.messages import Layout
 
 READ_AHEAD_FRAMES = 1 << 17  # opening and seeking in a FLAC file costs more than decoding one block
 
 
-class StreamTake:
+class DecodedStream:
     def __init__(self, recording: Recording, stream: Stream) -> None:
         self._recording, self._stream, self.frames = recording, stream, stream.frames
         self._held, self._held_end = Chunk(0, b""), 0
@@ -35,13 +35,13 @@ class StreamTake:
         return [Chunk(low, data[(low - base) * size : (high - base) * size]) for low, high in runs]
 
     def plain_wav(self) -> Path | None:
-        """The file, if the daemon's own reader would play just the same from it."""
+        """The stream's file, if the daemon's own WAV reader would give the same frames from it."""
         stream = self._stream
         if stream.gaps or len(stream.pieces) != 1:
             return None
         path = stream.pieces[0].file.path
         try:
-            with closing(WavTake(path)) as take:
-                return path if (take.layout, take.frames) == (self.layout, self.frames) else None
+            with closing(WavStream(path)) as wav:
+                return path if (wav.layout, wav.frames) == (self.layout, self.frames) else None
         except NodeError:
             return None
