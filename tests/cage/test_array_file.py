@@ -3,7 +3,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from noctule import InputError
+from noctule.cage.air import Air
+from noctule.cage.array import Array, Volume
 from noctule.cage.array_file import array_to_toml, load_array, parse_array
+from noctule.cage.clusters import wind_sd_of
+from noctule.recording.streams import measured_air
 
 BOARD = "[[0.0, 0.05, 0.01], [0.0, -0.04, 0.02], [0.0, 0.0, -0.05]]"
 TEXT = f"""
@@ -64,6 +68,22 @@ def test_writing_and_reading_change_nothing(tmp_path, text):
     assert repr(parse_array(array_to_toml(array), "again")) == repr(array)
 
 
+def test_the_wind_is_read_written_and_kept_beside_weather_readings():
+    array = parse_array(TEXT.replace("[air]", "[air]\nwind_m_s = [2, -0.5, 0]\nwind_sd_m_s = 0.3"), "a.toml")
+    for air in (parse_array(array_to_toml(array), "again").air, measured_air(array.air, {"temperature_c": 9})):
+        assert (air.wind_m_s, air.wind_sd_m_s) == ((2, -0.5, 0), 0.3)
+    assert "wind" not in array_to_toml(parse_array(TEXT, "a.toml"))
+
+
+@pytest.mark.parametrize(
+    ("stated", "corner", "sd_m_s"),
+    [(None, (30, 20, 5), 0), (None, (30, 20, 6), 1.5), (None, None, 1.5), (0.0, None, 0), (0.4, (7, 5, 3), 0.4)],
+)
+def test_an_unstated_wind_is_still_in_a_room_and_a_breeze_in_the_open(stated, corner, sd_m_s):
+    volume = corner and Volume(np.zeros(3), np.array(corner))
+    assert wind_sd_of(Array((), Air(wind_sd_m_s=stated), volume)) == sd_m_s
+
+
 def test_options_override_the_file(tmp_path):
     (tmp_path / "a.toml").write_text(TEXT, encoding="utf-8")
     array = load_array(tmp_path / "a.toml", volume=(8, 0, 0, 0, 6, 2), speed_of_sound=338)
@@ -89,6 +109,10 @@ def test_options_override_the_file(tmp_path):
         ("[7.0, 5.0, 3.0]", "[7.0, 5.0, 0]", "differ in x, y and z"),
         ("= 24", "= 297", "temperature_c is 297.*unit"),
         ("humidity_percent = 60", "pressure_kpa = 1013", "pressure_kpa is 1013.*unit"),
+        ("humidity_percent = 60", "wind_m_s = [30, 0, 0]", "wind_m_s is 30 m/s.*unit"),
+        ("humidity_percent = 60", "wind_m_s = 2", "wind_m_s in .air.*x, y, z"),
+        ("humidity_percent = 60", "wind_m_s = [2, 1]", "wind_m_s in .air.*x, y, z"),
+        ("humidity_percent = 60", "wind_sd_m_s = -1", "wind_sd_m_s in .air.*greater"),
         ("30.0", "30°", "not valid TOML.*line 17"),
         ("30.0", '"30"', "azimuth_deg in node east.*number"),
         ('name = "wést"', 'name = "East"', "2 nodes are called east"),

@@ -20,6 +20,8 @@ class Air:
     pressure_kpa: float = STANDARD_PRESSURE_KPA
     temperature_sd_c: float = 2.0
     speed_of_sound_m_s: float | None = None  # if the user states it, it replaces the computed speed
+    wind_m_s: tuple[float, float, float] = (0.0, 0.0, 0.0)  # the air's velocity in the world frame
+    wind_sd_m_s: float | None = None  # for each axis; if it is not stated, `wind_sd_of` chooses it from the volume
 
 
 def speed_of_sound(air: Air) -> float:

@@ -72,7 +72,7 @@ def read_text(path: Path) -> str:
 def array_to_toml(array: Array) -> str:
     """The text of an array file, which `parse_array` reads back as the same array."""
     shared = array.nodes[0].response if len({node.response for node in array.nodes}) == 1 else Response()
-    tables: list[tuple[str, dict[str, Any]]] = [("", {"band_hz": array.band_hz}), ("[air]", asdict(array.air))]
+    tables: list[tuple[str, dict[str, Any]]] = [("", {"band_hz": array.band_hz}), ("[air]", _air_keys(array.air))]
     if array.volume is not None:
         tables.append(("[volume]", asdict(array.volume)))
     if shared != Response():
@@ -91,6 +91,10 @@ def _table_text(header: str, keys: dict[str, Any]) -> str:
     return f"{header}\n" + "".join(
         f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}\n" for key, value in values.items()
     )
+
+
+def _air_keys(air: Air) -> dict[str, Any]:
+    return asdict(air) | {"wind_m_s": air.wind_m_s if any(air.wind_m_s) else None}
 
 
 def _node_keys(node: Node) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The keys of an array file and their ranges, and plain words for what is wrong with them."""
 
 import difflib
+import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from noctule.cage.air import AIR_RANGES
 from noctule.errors import InputError
+
+MAX_WIND_M_S = 20.0  # a gale, in which no bat flies
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 NonNegative = Annotated[Number, Field(ge=0)]
@@ -31,12 +34,16 @@ class AirSection(Section):
     pressure_kpa: Number | None = None
     temperature_sd_c: NonNegative | None = None
     speed_of_sound_m_s: Number | None = None
+    wind_m_s: Point | None = None
+    wind_sd_m_s: Annotated[NonNegative, Field(le=MAX_WIND_M_S)] | None = None
 
     @model_validator(mode="after")
     def _in_range(self) -> Self:
         for key, (low, high) in AIR_RANGES.items():
             if (value := getattr(self, key)) is not None and not low <= value <= high:
                 raise ValueError(f"{key} is {value:g}, outside {low} to {high}: perhaps it is in another unit")
+        if (speed := math.hypot(*self.wind_m_s or ())) > MAX_WIND_M_S:
+            raise ValueError(f"wind_m_s is {speed:g} m/s, more than {MAX_WIND_M_S:g}: perhaps it is in another unit")
         return self
 
 
@@ -153,6 +160,8 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> tuple[str, str]:
             return f"{key} is missing{place}", "Add it"
         case "value_error":
             return f"{fault['ctx']['error']}{place}", "Correct it"
+        case "too_short" | "too_long" | "tuple_type" if key == "wind_m_s":
+            return f"{key}{place} has the value {fault['input']!r}", "Write the air's velocity as [x, y, z]"
         case "too_short" | "too_long" if key in ("position_m", "microphones_m", "min_m", "max_m"):
             return f"{key}{place} has {fault['input']!r} for a point", "Write [x, y, z], with decimal points"
     wanted = fault["msg"].replace("Input", "It", 1).replace("tuple", "list").split(" or instance of")[0]

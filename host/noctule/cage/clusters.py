@@ -12,6 +12,8 @@ from noctule.types import Floats
 SPAN_M = 0.2  # across a wider cluster, the phase that the caller emits differs between the microphones
 FLATNESS = 0.05  # a cluster thinner than this share of its length counts as a line, or as a plane
 OPEN_REACH_M = 15.0  # the detection range of a bat, which bounds the search if the user states no volume
+LARGEST_ROOM_M3 = 3000.0  # a hall of 30 by 20 by 5 m; a larger volume is taken to be open air
+BREEZE_M_S = 1.5  # for each axis: a light breeze, as on a night on which bats fly
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,14 @@ def volume_of(array: Array) -> Volume:
     microphones = np.vstack([node.world_microphones_m for node in array.nodes])
     reach_m = max(OPEN_REACH_M, float(np.ptp(microphones, axis=0).max()))
     return Volume(microphones.min(axis=0) - reach_m, microphones.max(axis=0) + reach_m)
+
+
+def wind_sd_of(array: Array) -> float:
+    """The wind's error for each axis, in m/s: as stated, or else none in a room and a breeze in the open."""
+    if array.air.wind_sd_m_s is not None:
+        return array.air.wind_sd_m_s
+    is_room = array.volume is not None and np.prod(array.volume.max_m - array.volume.min_m) <= LARGEST_ROOM_M3
+    return 0.0 if is_room else BREEZE_M_S
 
 
 def _split(node: Node) -> list[Cluster]:

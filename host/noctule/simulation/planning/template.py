@@ -22,6 +22,8 @@ temperature_c = {temperature_c}
 temperature_sd_c = 2.0  # how well you know it: 0.5 with a thermometer in the cage
 humidity_percent = {humidity_percent}
 pressure_kpa = 101.325
+# wind_m_s = [0.0, 0.0, 0.0]  # outdoors: the air's velocity along x, y and z, which points where the wind blows to
+# wind_sd_m_s = 1.5  # how well you know it; without this line, 0 in a volume of up to 3000 cubic metres, else 1.5
 
 [volume]  # where animals can be: the cage's floor, walls and ceiling
 min_m = [0.0, 0.0, 0.0]
