@@ -26,7 +26,7 @@ SENSOR_SD_C = 0.5  # a weather sensor's error, including the temperature differe
 
 def measured_air(air: Air, readings: Mapping[str, float | None]) -> Air:
     """`air` updated with a sensor's plausible readings. It is unchanged if it states the speed of sound."""
-    usable = _plausible(readings) if air.speed_of_sound_m_s is None else {}
+    usable: dict[str, Any] = _plausible(readings) if air.speed_of_sound_m_s is None else {}
     if "temperature_c" in usable:
         usable["temperature_sd_c"] = min(air.temperature_sd_c, SENSOR_SD_C)
     return replace(air, **usable)
