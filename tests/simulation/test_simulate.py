@@ -9,7 +9,9 @@ import soundfile
 
 from noctule import Bearing, Call
 from noctule.cage.array_file import load_array
-from noctule.simulation import PRESETS, score, score_bearings, simulate, truth_of
+from noctule.results.findings import Unplaced
+from noctule.simulation import PRESETS, score, score_bearings, simulate, truth_of, with_nodes
+from noctule.simulation.routes import routes_to
 from tests.simulation.terminal import noctule
 
 
@@ -95,3 +97,43 @@ def test_the_score_of_known_bearings():
     ]
     result = score_bearings([*bearings, bearings[0], replace(bearings[1], node="node01")], truth)
     assert (result.recall, result.false, result.mean_deg) == pytest.approx((0.25, 2, 0), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ["pair", "sound-card"])
+def test_the_score_of_unplaced_rows_and_durations(name):
+    truth = truth_of(replace(PRESETS[name], seconds=2, noise_db=0))
+    node = truth.array.nodes[-1].name
+    clock, rate_hz = truth.clocks.clock(node), truth.clocks.crystals[node].rate_hz
+    rows = [Unplaced(clock.time_s(true.arrival_s[-1] * rate_hz), node, "", 0.003, 5e4, 20) for true in truth.calls]
+    calls = [Call(0, true.time_s, true.position_m, np.eye(3), duration_s=1.2 * true.duration_s) for true in truth.calls]
+    whole = score(calls[5:], truth, unplaced=rows[:5])
+    assert (whole.listed, whole.phantoms, whole.duration_p90) == pytest.approx((1, 0, 0.2))
+    repeats_and_noise = [rows[1], rows[8], replace(rows[0], time_s=-1.0)]
+    flawed = score(calls[5:], truth, unplaced=[*rows[1:5], *repeats_and_noise])
+    assert (flawed.listed, flawed.phantoms) == pytest.approx((1 - 1 / flawed.heard, 3))
+
+
+def test_the_array_file_gives_the_wind_only_if_the_scene_says_so(tmp_path):
+    simulate(tmp_path, "meadow", seconds=0)
+    assert load_array(tmp_path / "array.toml").air.wind_m_s == (0, 0, 0)
+    assert load_array(tmp_path / "truth/array.toml").air.wind_m_s == (1.6, 1.2, 0)
+    assert replace(PRESETS["meadow"], states_wind=True).stated_array().air.wind_m_s == (1.6, 1.2, 0)
+
+
+def test_a_caller_can_be_slow_or_click_in_pairs():
+    slow = replace(PRESETS["cage"], callers=(replace(PRESETS["cage"].callers[0], interval_s=1.0),), seconds=10)
+    assert np.diff([call.time_s for call in truth_of(slow).calls]) == pytest.approx(1, abs=0.151)
+    times_s = [call.time_s for call in truth_of(replace(PRESETS["click-pairs"], seconds=1.5)).calls]
+    assert np.diff(times_s)[::2] == pytest.approx(0.02, rel=1e-3)
+    assert np.diff(times_s[::2]) == pytest.approx(0.12, rel=0.151)
+
+
+@pytest.mark.parametrize(("name", "least_deg", "most_deg"), [("boards", 0.25, 0.5), ("crude", 1, 2)])
+def test_a_plane_fitted_to_the_true_delays_tilts_as_documented(name, least_deg, most_deg):
+    scene, tilts_deg = with_nodes(PRESETS[name], 64), []
+    for node in scene.array.nodes:
+        moved_m = routes_to(scene, node).target_m[:5] - node.world_microphones_m
+        design = np.column_stack([node.microphones_m[:, 1:], np.ones(5)])
+        slopes = np.linalg.lstsq(design, moved_m @ node.rotation[:, 0])[0][:2]
+        tilts_deg.append(np.degrees(np.linalg.norm(slopes)))
+    assert least_deg < np.mean(tilts_deg) < most_deg

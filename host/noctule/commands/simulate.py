@@ -43,6 +43,8 @@ def command(
       a hard night reverberant, faults, empty, unsurveyed
       other nodes  hall, other-board, other-rate
       one recorder sound-card, room, forest
+      real boards  boards, crude, mixed, swarm, flat, trill, click-pairs, long-tone
+      in the wind  meadow, pond
     """
     from noctule import simulation
     from noctule.cage.array_file import load_array

@@ -1,5 +1,6 @@
 """Recordings with known truth: moving, directional callers in a room with echoes, recorded by imperfect nodes."""
 
+from noctule.simulation.boards import Boards
 from noctule.simulation.flight import Laps, Straight, Waved
 from noctule.simulation.presets import PRESETS, box, cage_array, in_array, laps_in, preset, recorder_array, with_nodes
 from noctule.simulation.rendering import blocks
@@ -12,6 +13,7 @@ from noctule.simulation.writing import Simulation, simulate
 __all__ = [
     "PRESETS",
     "BearingScore",
+    "Boards",
     "Caller",
     "Faults",
     "Laps",

@@ -30,7 +30,7 @@ class EmittedCall:
     level_db: float
     aim: Floats  # (3,) unit vector
     path_m: Floats  # (3, 3) the caller's position at the call's start, middle and end
-    wind_m_s: Floats  # (3,)
+    draught_m_s: Floats  # (3,) the air's velocity, less the steady wind
 
 
 def emissions_of(scene: Scene) -> list[EmittedCall]:
@@ -66,7 +66,7 @@ def _calls(scene: Scene, animal: int, span_s: tuple[float, float]) -> Iterator[E
             level_db=level_db + loudness,
             aim=aim / np.linalg.norm(aim),
             path_m=path_m,
-            wind_m_s=scene.draught_m_s * np.sin(2 * np.pi * time_s / DRAUGHT_PERIODS_S + draught_phases).sum(axis=1),
+            draught_m_s=scene.draught_m_s * np.sin(2 * np.pi * time_s / DRAUGHT_PERIODS_S + draught_phases).sum(axis=1),
         )
 
 
@@ -77,7 +77,9 @@ def _rhythm(
     time_s = span_s[0] + random.uniform(0, caller.interval_s / 2)
     next_buzz_s = time_s + (caller.buzz_every_s or math.inf) / 2
     while True:
-        phrase = [(caller.voice, 0.0, caller.interval_s * random.uniform(0.85, 1.15))]
+        interval_s = caller.interval_s * random.uniform(0.85, 1.15)
+        pauses_s = (caller.pair_gap_s, interval_s - caller.pair_gap_s) if caller.pair_gap_s else (interval_s,)
+        phrase = [(caller.voice, 0.0, pause_s) for pause_s in pauses_s]
         if time_s >= next_buzz_s:
             next_buzz_s += caller.buzz_every_s or math.inf
             phrase = [(caller.voice, BUZZ_DROP_DB * (0.6 - share), share * caller.interval_s) for share in APPROACH]

@@ -11,6 +11,7 @@ from noctule.cage.layout import FIVE_MICROPHONES, SEVEN_MICROPHONES, nodes_aroun
 from noctule.cage.microphone_table import NODE_NAME
 from noctule.errors import InputError
 from noctule.simulation import voices
+from noctule.simulation.boards import CRUDE, ORDINARY
 from noctule.simulation.flight import Laps, Point, Waved
 from noctule.simulation.receiver import FULL_SCALE_DB
 from noctule.simulation.scene import Caller, Faults, Room, Scene
@@ -59,7 +60,40 @@ def in_array(scene: Scene, array: Array) -> Scene:
         replace(caller, flight=laps_in(array.volume, 4.0 * (-1) ** index, 130.0 * index, 0.8**index), aim_at_m=None)
         for index, caller in enumerate(scene.callers)
     )
-    return replace(scene, array=array, callers=callers, room=replace(scene.room or _CAGE_ROOM, box=array.volume))
+    room = replace(scene.room or _CAGE_ROOM, box=array.volume)
+    return replace(scene, array=array, callers=callers, room=room, states_wind=True)
+
+
+def _imperfect(scene: Scene, *callers: Caller) -> Scene:
+    """The scene with ordinary boards and these callers, whose acoustic centres shift with direction."""
+    return replace(scene, callers=tuple(replace(caller, centre_shift_m=0.0015) for caller in callers), boards=ORDINARY)
+
+
+def _meadow() -> Scene:
+    """Four nodes on tripods face upwards from the corners of a 10 m square."""
+    array = cage_array(box(40, 40, 25))
+    nodes = tuple(
+        replace(node, position_m=np.array([x, y, 1.5]), elevation_deg=90.0)
+        for node, (x, y) in zip(array.nodes, [(15, 15), (25, 15), (25, 25), (15, 25)], strict=True)
+    )
+    assert array.volume
+    ground = Room(array.volume, walls=0.0, floor=0.2, ceiling=0.0, clutter=0)
+    array = replace(array, nodes=nodes, air=Air(wind_m_s=(1.6, 1.2, 0.0)))
+    noctule = Caller(Laps((20, 20, 13.5), (9, 7, 1), 7.0), voices.NOCTULE, 130, 0.5)
+    return _imperfect(Scene(array, (), ground, seconds=12.0, draught_m_s=0.1), noctule)
+
+
+def _pond() -> Scene:
+    """An upright star with arms of 1 m stands on the bank, which is the volume's edge."""
+    volume = box(20, 20, 8)
+    star = recorder_array(volume, [(0, 10, 1.3), (0, 10, 2.3), (0, 9.134, 0.8), (0, 10.866, 0.8)])
+    water = Room(volume, walls=0.0, floor=0.97, ceiling=0.0, clutter=0)
+    array = replace(star, air=Air(wind_m_s=(0.6, -0.8, 0.0)))
+    return _imperfect(
+        Scene(array, (), water, rate_hz=192_000, noise_db=36.0, draught_m_s=0.05),
+        Caller(Laps((4, 10, 0.3), (1.5, 2.5, 0.08), 3.5), level_db=120),
+        Caller(Laps((4, 10, 0.7), (1.2, 1.8, 0.15), -3.2, 150), level_db=120, interval_s=0.085),
+    )
 
 
 _CAGE, _HALL, _ROOM, _FOREST = box(7, 5, 3), box(14, 9, 4), box(6, 4.5, 2.7), box(80, 80, 20)
@@ -68,6 +102,19 @@ _BAT = Caller(laps_in(_CAGE))
 _PIPISTRELLE = Caller(laps_in(_CAGE, -3.2, 150, 0.75), voices.PIPISTRELLE, interval_s=0.085)
 _SEROTINE = Caller(Laps((3.5, 2.5, 2.3), (1.9, 1.2, 0.2), 4.6, 250), voices.SEROTINE, 114, 0.11)
 _BASE = Scene(cage_array(_CAGE), (_BAT,), _CAGE_ROOM)
+_PADDED = replace(_BASE, room=replace(_CAGE_ROOM, reverberation_s=0.12))
+_SWARM = tuple(
+    Caller(
+        Laps(
+            (3.5, 2.5, 0.8 + 0.2 * index),
+            (2.2 - 0.3 * (index % 4), 1.5 - 0.2 * (index % 3), 0.15),
+            speed_m_s,
+            137 * index,
+        ),
+        interval_s=0.07 + 0.004 * index,
+    )
+    for index, speed_m_s in enumerate((4.0, -3.4, 3.1, -2.8, 4.3, -3.8, 3.5, -3.0))
+)
 _FAULTS = (
     Faults("node01", dead=(2,), hum_db=75, clicks_per_s=3),
     Faults("node02", clipping=(4,), sync_inverted=True, sync_jitter_s=1e-6),
@@ -132,6 +179,16 @@ PRESETS: dict[str, Scene] = {
         noise_db=35.0,
         draught_m_s=0.1,
     ),
+    "boards": _imperfect(_PADDED, _BAT),
+    "crude": replace(_imperfect(_PADDED, _BAT), boards=CRUDE),
+    "flat": _imperfect(_PADDED, replace(_PIPISTRELLE, voice=voices.FLAT_PIPISTRELLE, interval_s=0.1)),
+    "mixed": _imperfect(_PADDED, replace(_SEROTINE, level_db=124), replace(_PIPISTRELLE, level_db=102)),
+    "swarm": _imperfect(with_nodes(_PADDED, 6), *_SWARM),
+    "meadow": _meadow(),
+    "pond": _pond(),
+    "trill": _imperfect(_PADDED, Caller(laps_in(_CAGE, 3.0), voices.TRILL, 110, 0.15)),
+    "click-pairs": _imperfect(_PADDED, Caller(laps_in(_CAGE, 3.0), voices.TONGUE_CLICK, 118, 0.12, pair_gap_s=0.02)),
+    "long-tone": _imperfect(_PADDED, Caller(laps_in(_CAGE, 3.0), voices.LONG_TONE, 126, 0.1)),
 }
 
 

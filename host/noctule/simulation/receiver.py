@@ -64,6 +64,8 @@ class Receiver:
         self.gain_db = random.normal(0, scene.microphone_gain_sd_db, self.count)
         self.tilt_db = random.normal(0, scene.microphone_gain_sd_db, self.count)  # extra gain at the filter's corner
         self.delay_s = random.normal(0, scene.microphone_delay_sd_s, self.count) + (node.microphone_delays_s or 0.0)
+        tolerance = scene.boards.tolerance if scene.boards else 0.0
+        self.detuning = random.lognormal(0, tolerance, (2, self.count))  # factors on the resonance and the low-pass
         self._spectra: dict[tuple[Voice, int], tuple[Floats, Floats, Floats]] = {}
 
     def amplitude_of(self, level_db: float) -> float:
@@ -75,7 +77,10 @@ class Receiver:
         offsets = routes.target_m[:, None] - emission.path_m
         ranges_m = np.sqrt(np.einsum("rtx,rtx->rt", offsets, offsets))
         outward = offsets[:, 1] / ranges_m[:, 1:2]
-        travel_s = ranges_m / (self.speed_m_s + outward @ emission.wind_m_s)[:, None]
+        beam_cosine = outward @ emission.aim
+        shift_m = self.scene.callers[emission.animal].centre_shift_m * (1 - beam_cosine**2)
+        speed_m_s = self._ground_speed_m_s(outward) + outward @ emission.draught_m_s
+        travel_s = (ranges_m + shift_m[:, None]) / speed_m_s[:, None]
         travel_s += (routes.onward_m / self.speed_m_s + self.delay_s[routes.microphone])[:, None]
         face_cosine = routes.onward_cosine - np.einsum("rx,rx->r", outward, routes.face)
         gain_db = np.interp(np.degrees(np.arccos(face_cosine.clip(-1, 1))), response.angle_deg, response.angle_db)
@@ -83,7 +88,7 @@ class Receiver:
         return Propagation(
             frames=self.crystal.frame(emission.scene_s + emission.duration_s * np.array([-0.5, 0, 0.5]) + travel_s),
             length_m=ranges_m[:, 1] + routes.onward_m,
-            beam_cosine=outward @ emission.aim,
+            beam_cosine=beam_cosine,
             amplitude=self.amplitude_of(emission.level_db) * gain * REFERENCE_M / ranges_m[:, 1].clip(REFERENCE_M),
         )
 
@@ -103,6 +108,12 @@ class Receiver:
         if self.scene.room and self.scene.room.reverberation_s:
             waveforms.append(self._reverberation(emission, propagation))
         return waveforms
+
+    def _ground_speed_m_s(self, directions: Floats) -> Floats:
+        """(R,) the speed of sound along each direction (R, 3), as the steady wind carries the wavefront with it."""
+        wind_m_s = np.array(self.scene.array.air.wind_m_s)
+        along_m_s = directions @ wind_m_s
+        return np.asarray(along_m_s + np.sqrt(self.speed_m_s**2 - wind_m_s @ wind_m_s + along_m_s**2))
 
     def _spectrum(self, voice: Voice, harmonic: int) -> tuple[Floats, Floats, Floats]:
         """At `SHARES`: the frequency, the air's loss in nepers a metre, and the amplitude after the electronics."""
@@ -127,7 +138,11 @@ class Receiver:
         amplitude *= emission.voice.beam_gain(cosine, frequency_hz) * _float32(propagation.amplitude[routes, None])
         # The filter delays sound and sync alike, so only its dispersion, the cubic term of its phase, is modelled.
         dispersion = -0.18 * np.minimum(relative_frequency, 1) * relative_frequency * relative_frequency
-        return amplitude, emission.voice.beam_phase_cycles(cosine, frequency_hz) + dispersion
+        cycles = emission.voice.beam_phase_cycles(cosine, frequency_hz) + dispersion
+        if boards := self.scene.boards:
+            mismatch = boards.mismatch(frequency_hz, *_float32(self.detuning[:, self.routes.microphone[routes], None]))
+            return amplitude * np.abs(mismatch), cycles + np.angle(mismatch) / (2 * np.pi)
+        return amplitude, cycles
 
     def _render(self, emission: EmittedCall, propagation: Propagation, routes: Integers, harmonic: int) -> Waveform:
         start, middle, end = propagation.frames[routes].T[..., None]

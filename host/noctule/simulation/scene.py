@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from noctule.cage.array import Array, Node, Volume
+from noctule.simulation.boards import Boards
 from noctule.simulation.flight import Flight, Laps, Point
 from noctule.simulation.voices import MYOTIS, Voice
 
@@ -22,6 +23,8 @@ class Caller:
     aim_at_m: Point | None = None  # None aims along the flight, or along +x if the caller is still
     scan_deg: float = 8.0  # standard deviation of the aim from call to call
     span_s: tuple[float, float] | None = None  # when it calls; None is the span in which all nodes record
+    pair_gap_s: float | None = None  # if set, calls come in pairs this far apart, and `interval_s` is that of the pairs
+    centre_shift_m: float = 0.0  # heard from the side, its acoustic centre lies this much further away
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Scene:
     survey_error_m: float = 0.0  # the array file is wrong by these standard deviations, and states them
     survey_error_deg: float = 0.0
     temperature_error_c: float = 0.0  # the array file's temperature is too high by this, and states it as its error
+    boards: Boards | None = None  # None leaves the microphones where they are stated, with no resonance and no mount
+    states_wind: bool = False  # whether the array file gives the steady wind, which is `array.air.wind_m_s`
 
     def random(self, *purpose: str | int) -> np.random.Generator:
         """A generator for one purpose, so that changing one part of a scene leaves the others as they were."""
@@ -87,6 +92,8 @@ class Scene:
         """The array as its user believes it to be."""
         air, error_c = self.array.air, self.temperature_error_c
         stated_air = replace(air, temperature_c=air.temperature_c + error_c, temperature_sd_c=abs(error_c))
+        if not self.states_wind:
+            stated_air = replace(stated_air, wind_m_s=(0.0, 0.0, 0.0))
         return replace(self.array, nodes=tuple(map(self._surveyed, self.array.nodes)), air=stated_air)
 
     def _surveyed(self, node: Node) -> Node:

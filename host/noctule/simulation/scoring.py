@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from noctule.results.findings import Bearing, Call
+from noctule.results.findings import Bearing, Call, Unplaced
 from noctule.simulation.truth import Truth
 
 HEARD_DB = 6.0
@@ -30,6 +30,9 @@ class Score:
     velocity_median_m_s: float
     level_median_db: float
     on_own_track: float  # the share of placed calls on the one track that best follows their animal
+    listed: float  # the share of the heard calls that were placed, or that an unplaced row matches
+    phantoms: int  # unplaced rows that match no call, or a call that is already listed
+    duration_p90: float  # the relative error of the duration that nine placed calls in ten stay under
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,12 @@ def matches(calls: Sequence[Call], truth: Truth, within_m: float = 0.1) -> dict[
     return {index: calls[row] for index, row in _one_to_one(candidates).items()}
 
 
-def score(calls: Sequence[Call], truth: Truth, within_m: float = 0.1) -> Score:
+def score(calls: Sequence[Call], truth: Truth, within_m: float = 0.1, *, unplaced: Sequence[Unplaced] = ()) -> Score:
     found = matches(calls, truth, within_m)
+    only_listed = _unplaced_matches(unplaced, truth, found.keys())
     needed = 2 if truth.array.nodes[0].has_face else 4
     heard = {index for index, true in enumerate(truth.calls) if (true.snr_db >= HEARD_DB).sum() >= needed}
-    errors_mm, squared, velocities, levels = [], [], [], []
+    errors_mm, squared, velocities, levels, durations = [], [], [], [], []
     tracks: Counter[tuple[int, int]] = Counter()
     for index, call in found.items():
         true = truth.calls[index]
@@ -71,6 +75,8 @@ def score(calls: Sequence[Call], truth: Truth, within_m: float = 0.1) -> Score:
             velocities.append(float(np.linalg.norm(call.velocity_m_s - true.velocity_m_s)))
         if call.source_level_db is not None:
             levels.append(abs(call.source_level_db - true.source_level_db))
+        if call.duration_s is not None:
+            durations.append(abs(call.duration_s / true.duration_s - 1))
         if call.track is not None:
             tracks[true.animal, call.track] += 1
     own_tracks = _one_to_one([(-count, track, animal) for (animal, track), count in tracks.items()])
@@ -86,6 +92,9 @@ def score(calls: Sequence[Call], truth: Truth, within_m: float = 0.1) -> Score:
         velocity_median_m_s=_percentile(velocities, 50),
         level_median_db=_percentile(levels, 50),
         on_own_track=_share(sum(tracks[pair] for pair in own_tracks.items()), len(found)),
+        listed=_share(len(heard & (found.keys() | only_listed)), len(heard)),
+        phantoms=len(unplaced) - len(only_listed),
+        duration_p90=_percentile(durations, 90),
     )
 
 
@@ -115,6 +124,22 @@ def score_bearings(bearings: Sequence[Bearing], truth: Truth, within_deg: float 
         mean_deg=_share(sum(errors_deg), len(errors_deg)),
         p95_deg=_percentile(errors_deg, 95),
     )
+
+
+def _unplaced_matches(unplaced: Sequence[Unplaced], truth: Truth, placed: Container[int]) -> set[int]:
+    """The indices into `truth.calls` that are not placed, and whose arrival at a row's node matches that row's time."""
+    owners = np.array(
+        [node.name for node in truth.array.nodes for _ in range(1 if node.has_face else len(node.channels))]
+    )
+    arrivals_s = np.reshape([true.arrival_s for true in truth.calls], (-1, len(owners)))
+    reaches_s = np.array([SLACK_S + true.duration_s / 2 for true in truth.calls])
+    candidates = []
+    for row, sound in enumerate(unplaced):
+        in_file_s = truth.clocks.clock(sound.node).frame(sound.time_s) / truth.clocks.crystals[sound.node].rate_hz
+        late_s = np.abs(arrivals_s[:, owners == sound.node] - in_file_s).min(axis=1)
+        near = np.flatnonzero(late_s <= reaches_s).tolist()
+        candidates += [(late_s[index], row, index) for index in near if index not in placed]
+    return set(_one_to_one(candidates))
 
 
 def _one_to_one(candidates: Sequence[tuple[float, int, int]]) -> dict[int, int]:

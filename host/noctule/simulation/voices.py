@@ -25,6 +25,8 @@ class Voice:
     beam_deg: float = 35.0  # the angle from the axis at which the amplitude is halved, at `beam_hz`
     beam_hz: float = 50e3
     variation: float = 0.02  # relative scatter of the frequency from call to call; the duration's is five times that
+    trill_depth_hz: float = 0.0  # the amplitude of a sine that is added to the contour
+    trill_rate_hz: float = 0.0
 
     @cached_property
     def frequency_hz(self) -> Floats:
@@ -36,7 +38,9 @@ class Voice:
         contour += first * np.maximum(np.minimum(SHARES, 0), -0.1) + last * np.minimum(np.maximum(SHARES - 1, 0), 0.1)
         half = max(1, round(np.diff(shares).min() * len(SHARES) / 8))
         window = np.hanning(2 * half + 1)
-        return np.asarray(np.exp(np.convolve(np.pad(contour, half, "edge"), window / window.sum(), "valid")))
+        rounded_hz = np.exp(np.convolve(np.pad(contour, half, "edge"), window / window.sum(), "valid"))
+        trill_hz = self.trill_depth_hz * np.sin(2 * np.pi * self.trill_rate_hz * self.duration_s * SHARES)
+        return np.asarray(rounded_hz + trill_hz)
 
     @cached_property
     def cycles_per_s(self) -> Floats:
@@ -79,6 +83,20 @@ HORSESHOE = Voice(
     beam_hz=83e3,
     variation=0.001,
 )
+LONG_TONE = Voice(  # as of a lesser horseshoe bat, whose second harmonic at 108 kHz is the strong one
+    0.05,
+    (46e3, 54e3, 54e3, 44e3),
+    shares=(0, 0.04, 0.95, 1),
+    harmonics_db=(-25, 0),
+    rise=0.03,
+    fall=0.03,
+    beam_hz=108e3,
+    variation=0.001,
+)
+FLAT_PIPISTRELLE = Voice(0.008, (47e3, 46e3, 45.6e3), beam_deg=40, variation=0.01)
+NOCTULE = Voice(0.018, (21.5e3, 20e3, 19.3e3), harmonics_db=(0, -20), beam_deg=45, beam_hz=20e3)
+TRILL = Voice(0.02, (36e3, 32e3), rise=0.1, fall=0.15, beam_hz=35e3, trill_depth_hz=6e3, trill_rate_hz=250)
+TONGUE_CLICK = Voice(0.0001, (42e3, 26e3), rise=0.3, fall=0.7, beam_deg=45, beam_hz=35e3)  # as of Rousettus
 CAROLLIA = Voice(0.0012, (33e3, 24e3), harmonics_db=(-20, -2, 0, -5), beam_deg=25, beam_hz=80e3)
 BUZZ = Voice(0.0007, (52e3, 24e3), rise=0.35, fall=0.35, beam_deg=40)
 CLICKER = Voice(0.0003, (70e3, 30e3), rise=0.3, fall=0.6, beam_deg=70, variation=0.005)

@@ -110,7 +110,7 @@ def _write_array(array: Array, folder: Path) -> None:
 
 def _write_truth(truth: Truth, folder: Path) -> None:
     folder.mkdir()
-    exact = replace(truth.scene, survey_error_m=0.0, survey_error_deg=0.0, temperature_error_c=0.0)
+    exact = replace(truth.scene, survey_error_m=0.0, survey_error_deg=0.0, temperature_error_c=0.0, states_wind=True)
     (folder / "array.toml").write_text(array_to_toml(exact.stated_array()), encoding="utf-8")
     header = "time_s,animal,x_m,y_m,z_m,vx_m_s,vy_m_s,vz_m_s,duration_s,source_level_db"
     rows = [
