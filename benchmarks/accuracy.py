@@ -1,4 +1,4 @@
-"""Accuracy on simulated scenes: `python -m benchmarks.accuracy scenes|errors|peers`. `peers` needs that extra."""
+"""Accuracy on simulated scenes: `python -m benchmarks.accuracy field|scenes|errors|peers`. `peers` needs that extra."""
 
 import argparse
 import tempfile
@@ -19,6 +19,12 @@ from noctule.dsp.excerpt import fast_length
 
 SCENES = "cage pipistrelle horseshoe harmonics buzz water trio reverberant faults hall other-board other-rate"
 SCENES += " sound-card room"
+FIELD = {  # how near a row must be to its call, in metres
+    **dict.fromkeys(["boards", "crude", "long-tone", "trill", "click-pairs", "mixed", "swarm"], 0.1),
+    "flat": 0.3,
+    "pond": 0.5,
+    "meadow": 1.5,
+}
 ERRORS = {
     "none": {},
     "1 °C": {"temperature_error_c": 1.0},
@@ -136,7 +142,7 @@ def peers(name: str, seed: int, bearings: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scenes", "errors", "peers"])
+    parser.add_argument("part", choices=["field", "scenes", "errors", "peers"])
     parser.add_argument("--seed", type=int, default=20, help="the first of three")
     arguments = parser.parse_args()
     seeds = range(arguments.seed, arguments.seed + 3)
@@ -146,6 +152,8 @@ if __name__ == "__main__":
         peers("pipistrelle", arguments.seed, bearings=0)
     else:
         print("| | Calls | False | Placed | Median mm | 95 % mm | Inside 95 % | Velocity m/s | Level dB |")
+        for scene, within_m in FIELD.items() if arguments.part == "field" else ():
+            row(f"`{scene}`", scene, seeds, within_m)
         for scene in SCENES.split() * (arguments.part == "scenes"):
             row(f"`{scene}`", scene, seeds)
         for label, changes in ERRORS.items() if arguments.part == "errors" else ():

@@ -42,6 +42,7 @@ from .recording.manifest import Labels as Labels
 from .results.export.folder import export as export
 from .results.findings import Bearing as Bearing
 from .results.findings import Call as Call
+from .results.findings import JudgedSound as JudgedSound
 from .results.findings import Unplaced as Unplaced
 from .results.report.page import report as report
 from .simulation import simulate as simulate

@@ -7,6 +7,7 @@ import signal
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -73,18 +74,34 @@ def test_a_night_from_ready_to_review(tmp_path):
     assert (manifest.mode, manifest.ending, manifest.frames_lost) == ("automatic", "stopped", 0)
 
 
-def test_bgg_images_the_calls_that_tdoa_could_not_separate(tmp_path):
+def test_the_overlapping_calls_of_two_bats_both_arrive_as_live_calls(tmp_path):
     first, second = PRESETS["pair"].callers
     alike = tuple(replace(caller, voice=second.voice, interval_s=0.04) for caller in (first, second))
 
-    def has_both_bats(message):
-        return message["type"] == "image" and all(
-            any(distance_from_the_bat_m(made, source, animal) < 0.05 for source in message["sources"])
-            for animal in (0, 1)
-        )
-
     with simulated_cage(tmp_path, callers=alike) as (live, made), serve(tmp_path, live) as console:
-        assert not console.messages("live", 1, has_both_bats)[0]["requested"]
+        console.until(lambda status: status["verdict"]["level"] == "ready")
+        messages = console.messages("live", len(made.truth.calls), lambda each: each["type"] in ("call", "image"))
+    assert {message["type"] for message in messages} == {"call"}
+    axis = made.truth.clocks.first_node
+    loop_s, times_s = axis.frames / axis.rate_hz, np.array([message["time_s"] for message in messages])
+
+    def arrived(true, lap_s):
+        timely = (call for call in messages if abs(call["time_s"] - lap_s - true.time_s) < 0.002)
+        return any(distance_from_the_bat_m(made, call, true.animal) < 0.05 for call in timely)
+
+    def was_analysed(time_s):
+        """A busy machine skips ahead, so only the times with live calls on both sides count."""
+        return all((np.abs(times_s - time_s - side_s) < 0.04).any() for side_s in (-0.07, 0.07))
+
+    both = [
+        arrived(one, lap_s) and arrived(other, lap_s)
+        for one, other in combinations(made.truth.calls, 2)
+        if np.abs(one.arrival_s - other.arrival_s).min() < one.duration_s / 2
+        for lap_s in np.arange(0, times_s.max(), loop_s)
+        if was_analysed(lap_s + one.time_s)
+    ]
+    assert len(both) >= 10
+    assert np.mean(both) >= 0.8
 
 
 def test_one_line_says_what_to_fix(tmp_path):

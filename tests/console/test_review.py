@@ -9,7 +9,10 @@ import pytest
 import soundfile
 
 from noctule import InputError, simulation, view
+from noctule.results.findings import Unplaced
+from noctule.results.tables import count_sounds, write_findings
 from tests.console.rig import Console
+from tests.simulation.known_findings import findings_from
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +44,7 @@ def test_a_recording_without_a_table_gets_one(console, made):
     errors_m = [np.linalg.norm(call["position_m"] - made.truth.position_m(0, call["time_s"])) for call in calls]
     assert len(calls) > 0.8 * len(made.truth.calls) and np.median(errors_m) < 0.005
     assert (made.recording / "calls.csv").is_file()
+    assert count_sounds(made.recording / "calls.csv")["placed"] >= len(calls)
 
 
 def test_each_node_shows_the_sweep_in_the_middle_of_its_spectrogram(console, call):
@@ -90,6 +94,18 @@ def test_one_recorder_shows_each_microphone(tmp_path):
         first = console.flight(made.recording.name)["calls"][0]
         assert len(console.api("GET", f"captures/{made.recording.name}/calls/{first['call_id']}")["spectrograms"]) == 4
     assert (tmp_path / "own.csv").is_file()
+
+
+def test_a_table_with_no_sounds_and_an_unknown_reason_opens_and_gains_no_sounds(tmp_path):
+    made, reason = simulation.simulate(tmp_path / "night", "cage", seconds=0.5), "a steady tone cannot be timed"
+    findings = findings_from(made.truth)
+    findings.unplaced.append(Unplaced(0.2, "node01", reason, 0.02, 5e4, 20))
+    write_findings(tmp_path / "calls.csv", findings)
+    with Console("view", made.recording, "--array", made.array_file, "--calls", tmp_path / "calls.csv") as console:
+        assert [each["reason"] for each in console.flight("night")["unplaced"]] == [reason]
+        console.api("PUT", f"captures/night/calls/{findings.calls[0].call_id}/edit", {"rejected": True})
+        assert reason.encode() in console.api("GET", "captures/night/tables/calls.unplaced.csv")
+    assert not (tmp_path / "calls.sounds.csv").exists()
 
 
 def test_an_empty_recording_is_an_empty_flight(tmp_path):

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from noctule.association.peaks import peak_odds
 from noctule.cage.array import Node
 from noctule.cage.clusters import Cluster
 from noctule.cage.layout import FIVE_MICROPHONES
-from noctule.direction.arrival import measure_arrival
+from noctule.direction.arrival import MISMATCH_SD_S, measure_arrival
 from noctule.direction.grid import Cone
 from noctule.dsp.excerpt import Excerpt
 from noctule.dsp.matched_filter import Peak, find_peaks
@@ -32,12 +33,13 @@ def timed(direction, stretch=0.0, amplitude=0.05, echo=0.0, band_hz=(25e3, 90e3)
     samples = amplitude * (sweep(own_s, 1.0) + echo * sweep(own_s - 1e-3))
     samples += np.random.default_rng(0).normal(0, NOISE, samples.shape)
     excerpt = Excerpt(samples.astype(np.float32), 0.0, RATE_HZ, SCALE, np.full(len(SCALE.frequency_hz), NOISE**2))
-    peak = (
-        find_peaks(excerpt, template, 3, (0, 1))[0]
-        if start is None
-        else Peak(0.0131 + start * template.coupling_s, start, 1)
-    )
-    return measure_arrival(excerpt, BOARD, template, peak, Cone(np.array([1.0, 0, 0]), np.pi / 2), SPEED_M_S)
+    if start is None:
+        peaks = find_peaks(excerpt, template, 3, (0, 1))
+        peak = peak_odds(peaks, np.empty((0, 3)), 1.0).peaks[0]
+    else:
+        peak = Peak(0.0131 + start * template.coupling_s, start, 1)
+    cone = Cone(np.array([1.0, 0, 0]), np.pi / 2)
+    return measure_arrival(excerpt, BOARD, template, peak, cone, SPEED_M_S, MISMATCH_SD_S * SPEED_M_S)
 
 
 def unit(azimuth_deg, elevation_deg):
@@ -61,7 +63,7 @@ def test_a_call_below_the_noise_is_still_found():
     assert np.linalg.norm(direction - unit(20, 10)) < min(4 * sd_rad, 0.01)
 
 
-def test_the_direct_sound_is_clearer_than_a_louder_echo():
+def test_the_direct_sound_is_preferred_to_a_louder_echo():
     assert timed(unit(0, 0), echo=2.0).time_s == pytest.approx(0.0131, abs=3e-6)
 
 

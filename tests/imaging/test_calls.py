@@ -81,13 +81,15 @@ def test_the_covariance_covers_the_error_of_a_tape_measure_survey():
     assert np.linalg.norm(error_m) < 0.5 and error_m @ np.linalg.solve(call.covariance_m2, error_m) < 12
 
 
-def test_a_start_confirms_two_roughly_placed_nodes_and_a_wrong_one_makes_no_call():
+def test_two_roughly_placed_nodes_need_no_start_and_a_wrong_one_makes_no_call():
     excerpts, array, true_calls = heard(short("unsurveyed", room=None))
     true = true_calls[2]
     loudest = [array.nodes[index].name for index in np.argsort(-true.snr_db)[:2]]
     pair = {name: excerpts[name] for name in loudest}
-    assert imaged(pair, array, true.time_s) == []
-    assert miss_m(imaged(pair, array, true.time_s, [true]), true) < 0.6
+    for starts in ([], [true]):
+        [call] = imaged(pair, array, true.time_s, starts)
+        error_m = call.position_m - true.position_m
+        assert miss_m([call], true) < 0.6 and error_m @ np.linalg.solve(call.covariance_m2, error_m) < 12
     calls = imaged(excerpts, array, true.time_s, [replace(true, position_m=np.array([1.0, 1.0, 1.0]))])
     assert len(calls) == 1 and miss_m(calls, true) < 0.5
 
@@ -100,9 +102,10 @@ def test_faults_silence_and_missing_excerpts_give_no_call():
         assert separate_calls(given, array, 0.3) == []
 
 
-def test_scattered_microphones_are_refused():
-    with pytest.raises(noctule.InputError, match="two clusters"):
-        separate_calls({}, simulation.PRESETS["sound-card"].array, 0.0)
+def test_scattered_microphones_are_imaged_too():
+    excerpts, array, true_calls = heard(short("sound-card"))
+    [call] = imaged(excerpts, array, true_calls[2].time_s)
+    assert miss_m([call], true_calls[2]) < 0.02
 
 
 def test_a_recording_is_imaged_at_an_arrival_time(tmp_path):

@@ -10,6 +10,7 @@ from matplotlib.image import imread
 import noctule
 from noctule import simulation
 from noctule.commands import main
+from noctule.imaging.calls import ImagedCall
 from tests.imaging.overlap import miss_m
 from tests.imaging.study import wheel
 
@@ -116,6 +117,20 @@ def test_nodes_give_each_call_once(tmp_path):
     true_calls = [call for call in made.truth.calls if 0.3 < call.time_s < 1.0]
     assert len(sources) == len(true_calls) > 12
     assert max(miss_m(sources, true) for true in true_calls) < 0.03
+
+
+@pytest.mark.parametrize("levels_db", [(None, 100.0), (None, None)])
+def test_a_call_with_no_level_has_an_empty_cell_and_is_drawn(tmp_path, monkeypatch, levels_db):
+    made = simulation.simulate(tmp_path / "night", "cage", seconds=0.8, write_truth=False)
+    calls = [
+        ImagedCall(0.3, np.full(3, 1.0 + n), 1e-6 * np.eye(3), level_db, ()) for n, level_db in enumerate(levels_db)
+    ]
+    monkeypatch.setattr("noctule.imaging.recordings.calls_between", lambda *_: calls)
+    result = run(made.recording, "--array", made.array_file, "--out", tmp_path / "sources.csv")
+    assert result.output.count("level unknown") == levels_db.count(None)
+    with (tmp_path / "sources.csv").open() as file:
+        assert [row["level_db"] for row in csv.DictReader(file)] == [str(level_db or "") for level_db in levels_db]
+    assert imread(tmp_path / "sources.png").size
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from noctule import simulation as sim
-from noctule.results.tables import read_findings, write_csv
+from noctule.results.tables import read_findings, write_csv, write_findings
 from tests.pipeline.scenes import made, scored
 from tests.simulation.terminal import noctule
 
@@ -33,6 +33,27 @@ def test_the_table_holds_what_the_function_finds(night, tmp_path):
         assert (other.call_id, other.track, other.flags) == (one.call_id, one.track, one.flags)
         assert np.allclose([h.direction for h in other.hearings], [h.direction for h in one.hearings], atol=1e-6)
     assert rows(tmp_path / "calls.csv")[0]["nodes"] == "node01 node02 node03 node04"
+
+
+def test_the_table_of_sounds_points_to_the_calls_and_outlives_a_rewriting(night, tmp_path):
+    table = tmp_path / "calls.csv"
+    noctule("locate", night.recording, "--array", night.array_file, "--out", table)
+    sounds = rows(tmp_path / "calls.sounds.csv")
+    named = {(row["call_id"], row["call_time_s"]) for row in sounds if row["call_id"]}
+    assert named == {(row["call_id"], row["time_s"]) for row in rows(table)}
+    write_findings(table, read_findings(table))
+    assert rows(tmp_path / "calls.sounds.csv") == sounds
+
+
+@pytest.mark.parametrize("part", ["sounds.csv", "hearings.csv", "unplaced.csv"])
+def test_no_file_beside_the_table_overwrites_an_input(tmp_path, part):
+    card, microphones = made(tmp_path, "sound-card", 0.1), tmp_path / f"calls.{part}"
+    places = ([channel, *place] for channel, place in enumerate(card.array.nodes[0].microphones_m.tolist(), start=1))
+    write_csv(microphones, ("channel", "x", "y", "z"), places)
+    before = microphones.read_bytes()
+    said = noctule("locate", card.recording, "--array", microphones, "--out", tmp_path / "calls.csv", fails=True)
+    assert "one of the inputs" in said
+    assert microphones.read_bytes() == before
 
 
 def test_azimuth_runs_from_x_to_y_and_elevation_upwards(night, tmp_path):

@@ -1,6 +1,7 @@
 """Flying bats, from files to tracks."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,34 +9,56 @@ import pytest
 import noctule
 from noctule import simulation as sim
 from noctule.simulation import voices
-from tests.pipeline.scenes import CAGE, made, scored, widened
-
-
-@pytest.mark.parametrize(
-    "scene",
-    [
-        "cage",
-        "pipistrelle",
-        "horseshoe",
-        "harmonics",
-        "buzz",
-        "water",
-        "reverberant",
-        "clicker",
-        "other-board",
-        "other-rate",
-        "sound-card",
-    ],
+from tests.pipeline.scenes import (
+    CAGE,
+    assert_covers,
+    assert_sounds_name_their_calls,
+    made,
+    scored,
+    share_inside,
+    widened,
 )
-def test_places_nearly_every_call_to_millimetres(tmp_path, scene):
-    _, score = scored(made(tmp_path, scene, 2.5))
+
+SCENES = (
+    *("cage", "pipistrelle", "horseshoe", "harmonics", "buzz", "water"),
+    *("reverberant", "clicker", "other-board", "other-rate", "sound-card"),
+)
+
+
+@pytest.fixture(scope="module")
+def located(tmp_path_factory):
+    return cache(lambda scene: scored(made(tmp_path_factory.mktemp(scene), scene, 2.5)))
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_places_nearly_every_call_to_millimetres(located, scene):
+    findings, score = located(scene)
+    assert_sounds_name_their_calls(findings)
     assert score.recall >= 0.97
     assert score.false == 0
     assert score.median_mm < 3
-    assert score.inside_95_ellipsoid >= 0.8
+    assert_covers([score])
     assert 0.3 < score.ellipsoid_fit < 2
     assert score.velocity_median_m_s < 0.06
     assert score.on_own_track >= 0.97
+
+
+def test_the_95_percent_region_holds_the_bat_as_often_as_it_says(located, tmp_path):
+    """The scenes share one seed, and so their microphones' errors. Short nights with other seeds have others."""
+    scores = [located(scene)[1] for scene in SCENES]
+    assert sum(score.placed for score in scores) > 350
+    assert (
+        share_inside(
+            [scored(made(tmp_path / str(seed), "cage", 0.8, seed, start_spread_s=0.01))[1] for seed in range(7)]
+        )
+        >= 0.9
+    )
+    assert share_inside(scores) >= 0.92
+
+
+def test_the_peak_frequency_of_a_horseshoe_call_is_its_tone(located):
+    calls = located("horseshoe")[0].calls
+    assert [call.peak_frequency_hz for call in calls] == pytest.approx([83e3] * len(calls), abs=1e3)
 
 
 def test_three_bats_get_a_track_each(tmp_path):
@@ -88,17 +111,23 @@ def test_no_level_without_a_calibration(tmp_path):
 
 @pytest.mark.parametrize("errors", [{"survey_error_m": 0.05, "survey_error_deg": 4.0}, {"temperature_error_c": 5.0}])
 def test_the_covariance_owns_up_to_stated_errors(tmp_path, errors):
-    _, score = scored(made(tmp_path, "cage", **errors), within_m=1)
-    assert score.recall >= 0.95
-    assert score.median_mm > 1.5  # three times that of the exact cage
-    assert score.inside_95_ellipsoid >= 0.8
+    """Such an error is the same for all calls of a night, so it takes many short nights to test the region."""
+    scores = [
+        scored(made(tmp_path / str(seed), "cage", 0.8, seed, start_spread_s=0.01, **errors), within_m=1)[1]
+        for seed in range(12)
+    ]
+    assert np.average([score.recall for score in scores], weights=[score.heard for score in scores]) >= 0.95
+    assert np.median([score.median_mm for score in scores]) > 1.5  # three times that of the exact cage
+    assert share_inside(scores) >= 0.9
 
 
 def test_the_covariance_grows_when_the_microphones_are_worse_than_assumed(tmp_path):
-    findings, score = scored(made(tmp_path, "cage", microphone_delay_sd_s=0.8e-6))
-    assert score.recall >= 0.95
-    assert score.ellipsoid_fit < 2
-    assert np.mean(["poor_fit" in call.flags for call in findings.calls]) > 0.5
+    nights = [scored(made(tmp_path / str(seed), "cage", 1.2, seed, microphone_delay_sd_s=0.8e-6)) for seed in range(3)]
+    for findings, score in nights:
+        assert (score.recall, score.false) == (1, 0)
+        assert score.ellipsoid_fit < 1.5
+        assert np.mean(["poor_fit" in call.flags for call in findings.calls]) < 0.1
+    assert share_inside([score for _, score in nights]) >= 0.9
 
 
 def test_a_room_and_a_forest_need_only_band_and_volume(tmp_path):
@@ -111,12 +140,13 @@ def test_a_room_and_a_forest_need_only_band_and_volume(tmp_path):
     assert max(np.linalg.norm(birds_m - call.position_m, axis=1).min() for call in calls) < 1
 
 
-def test_a_pure_tone_is_right_or_not_placed(tmp_path):
+def test_a_pure_tone_is_placed(tmp_path):
     tone = voices.Voice(0.02, (60e3, 60e3), rise=0.2, fall=0.2)
     night = made(tmp_path, "cage", 1.5, callers=(replace(CAGE.callers[0], voice=tone),))
-    findings, score = scored(night)
-    assert score.false == 0
-    assert len(findings.calls) + len(findings.unplaced) >= 0.9 * score.heard
+    _, score = scored(night)
+    assert (score.false, score.phantoms, score.listed) == (0, 0, 1)
+    assert score.recall >= 0.9
+    assert_covers([score])
 
 
 def test_gcc_phat_is_the_other_choice(tmp_path):
@@ -131,6 +161,17 @@ def test_spans_and_workers_lose_and_double_no_call(tmp_path, monkeypatch):
     (alone, score), (together, _) = scored(night), scored(night, workers=2)
     assert (score.recall, score.false, score.on_own_track) == (1, 0, 1)
     assert np.array_equal([call.position_m for call in alone.calls], [call.position_m for call in together.calls])
+    assert alone.sounds == together.sounds
+    assert_sounds_name_their_calls(alone)
+    ids = {round(call.time_s, 7): call.call_id for call in alone.calls}
+    assert [sound.call_id for sound in alone.sounds] == [ids.get(sound.call_time_s) for sound in alone.sounds]
+    by_id = {call.call_id: call for call in alone.calls}
+    for sound in (sound for sound in alone.sounds if sound.kind == "placed"):
+        call, node = by_id[sound.call_id], night.array.node(sound.node)
+        flight_s = np.linalg.norm(call.position_m - node.position_m) / 343
+        assert sound.time_s == pytest.approx(call.time_s + flight_s, abs=call.duration_s)
+    monkeypatch.undo()
+    assert len(alone.sounds) == pytest.approx(len(scored(night)[0].sounds), rel=0.02)
 
 
 def test_wide_survey_errors_do_not_let_echoes_pass_for_bats(tmp_path):

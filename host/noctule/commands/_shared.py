@@ -91,10 +91,14 @@ def method_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_method
 
 
-def check_output(out: Path, recording: Path, array: "Array | None", time_expansion: float | None) -> None:
-    """Refuse, before the work begins, an `--out` that would overwrite one of the command's inputs."""
+def check_output(
+    out: Path, recording: Path, array: "Array | None", time_expansion: float | None, *beside: Path
+) -> None:
+    """Refuse, before the work begins, an `--out` that would overwrite an input, itself or by a file `beside` it."""
     from noctule.recording import open_recording
 
     given = click.get_current_context().params
-    inputs = (given.get(name) for name in ("array", "template"))
-    open_recording(recording, array, time_expansion=time_expansion).check_output(out, *inputs)
+    inputs = [given.get(name) for name in ("array", "template")]
+    opened = open_recording(recording, array, time_expansion=time_expansion)
+    for path in (out, *beside):
+        opened.check_output(path, *inputs)

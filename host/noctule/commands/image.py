@@ -30,11 +30,11 @@ MOST_LINES = 20
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="For the particle swarm.")
 @time_expansion_option
 def command(out: Path, picture: Path | None, **options: Any) -> None:
-    """Find several sources at once, by grid-free imaging (BGG).
+    """Find several sources at once, and draw them.
 
-    For an acoustic camera, give a frequency or band and a volume: it finds the steady sources, coherent ones too.
-    RECORDING may be Acoular's HDF5. For nodes that listen to bats, it finds each call in the time span, also where
-    calls overlap.
+    For an acoustic camera, give a frequency or band and a volume: grid-free imaging (BGG) finds the steady sources,
+    coherent ones too. RECORDING may be Acoular's HDF5. For nodes that listen to bats, it finds each call in the time
+    span, as `locate` does.
     """
     from noctule.imaging.recordings import image
 
@@ -44,5 +44,6 @@ def command(out: Path, picture: Path | None, **options: Any) -> None:
     for number, source in enumerate(sources[:MOST_LINES], start=1):
         x, y, z = source.position_m
         place = f"({x:.3f}, {y:.3f}, {z:.3f}) m ± {1e3 * source.covariance_m2.trace() ** 0.5:.1f} mm"
-        click.echo(f"{number}: {source.time_s:.4f} s, {place}, {source.level_db:.1f} {source.level_unit} at 10 cm")
+        level = "level unknown" if source.level_db is None else f"{source.level_db:.1f} {source.level_unit} at 10 cm"
+        click.echo(f"{number}: {source.time_s:.4f} s, {place}, {level}")
     click.echo(f"Found {len(sources)} source{'s' * (len(sources) != 1)}. Wrote {out} and {picture}")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @_shared.recording_argument
 @_shared.array_options
-@_shared.out_option("calls.csv", "Table of the placed calls. The unplaced ones go beside it.")
+@_shared.out_option("calls.csv", "Table of the placed calls. The unplaced ones and all sounds go beside it.")
 @_shared.method_options
 @_shared.time_expansion_option
 @_shared.workers_option
@@ -27,12 +27,12 @@ def command(
     RECORDING is a capture, a folder with one WAV file for each node, or one multichannel file.
     """
     from noctule.pipeline.offline import locate
-    from noctule.results.tables import companion, write_rest, writing_calls
+    from noctule.results.tables import COMPANIONS, companion, write_rest, writing_calls, writing_sounds
 
-    _shared.check_output(out, recording, array, time_expansion)
+    _shared.check_output(out, recording, array, time_expansion, *(companion(out, part) for part in COMPANIONS))
     errors_m: list[float] = []
     tracks: set[int | None] = set()
-    with _shared.progress_bar("Locating") as progress, writing_calls(out) as write:
+    with _shared.progress_bar("Locating") as progress, writing_calls(out) as write, writing_sounds(out) as write_sound:
 
         def keep(call: "Call") -> None:
             write(call)
@@ -46,13 +46,14 @@ def command(
             time_expansion=time_expansion,
             workers=workers,
             each_call=keep,
+            each_sound=write_sound,
             progress=progress,
         )
     write_rest(out, findings)
     for notice in findings.notices:
         click.echo(f"{notice.node}: {notice.text}")
     click.echo(f"{_summary(errors_m, len(tracks - {None}), findings.unplaced)}.")
-    click.echo(f"Wrote {out} and {companion(out, 'unplaced.csv')}")
+    click.echo(f"Wrote {out}, {companion(out, 'unplaced.csv')} and {companion(out, 'sounds.csv')}")
 
 
 def _summary(errors_m: list[float], tracks: int, unplaced: list["Unplaced"]) -> str:

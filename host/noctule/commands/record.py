@@ -21,8 +21,8 @@ def command(array: Path, seconds: float | None, out: Path | None, weather: str |
     cannot be reached joins the capture as soon as it answers.
     """
     from noctule.capture.controller import new_folder
-    from noctule.capture.timed import record
     from noctule.capture.serial_ports import open_weather
+    from noctule.capture.timed import record
     from noctule.recording.manifest import Labels
 
     interrupt_on_signals()

@@ -1,25 +1,26 @@
-"""Listens to one cluster: detects sounds at its first microphone, and cuts excerpts from all of them."""
+"""The input from one cluster: detects sounds at its first microphone, and cuts excerpts from all of them."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from noctule.cage.clusters import Cluster
-from noctule.detection import template as templates
 from noctule.detection.detections import Detection
 from noctule.detection.detector import Detector
 from noctule.detection.known_call import KnownCallDetector
 from noctule.detection.method import Method
+from noctule.detection.template import own_template
 from noctule.dsp.excerpt import Excerpt, fast_length
-from noctule.dsp.matched_filter import Peak
 from noctule.dsp.stft import Stft
 from noctule.dsp.template import Template
 from noctule.recording.blocks import CLIPPED, Block, Clock
 from noctule.recording.ring_buffer import RingBuffer
 
 OWN_TEMPLATE_RATIO = 1e3  # over the noise, above which a call is a better template than the user's example of it
+
+TimedDetection: TypeAlias = tuple["ClusterDetector", Detection, float]
+"""A detection with the detector that made it, and the time of its `frame` on the common axis."""
 
 
 class ClusterDetector:
@@ -31,7 +32,7 @@ class ClusterDetector:
         self.rate_hz = stft.rate_hz  # frames in a second of the common axis
         self.clips = False  # whether its node has clipped lately
         self.clicks = 0
-        self._waiting: list[Detection] = []  # for a clock
+        self._waiting: list[Detection] = []  # held until this node is synchronised
 
     def feed(self, block: Block | None) -> None:
         """Take the block that has just gone onto the ring buffer, or None at the stream's end."""
@@ -45,11 +46,11 @@ class ClusterDetector:
         self.clicks += len(self.detector.clicks)
         self.detector.clicks.clear()
 
-    def take(self) -> list["TimedDetection"]:
+    def take(self) -> list[TimedDetection]:
         if self.clock is None:
             return []
         detections, self._waiting = self._waiting, []
-        return [TimedDetection(self, detection, self.clock.time_s(detection.frame)) for detection in detections]
+        return [(self, detection, self.clock.time_s(detection.frame)) for detection in detections]
 
     def excerpt(self, start_s: float, end_s: float, microphones: int | None = None) -> Excerpt | None:
         """At least that span, of all members or of the first few; None if its middle is not on the ring buffer."""
@@ -73,43 +74,13 @@ class ClusterDetector:
         first, count = round(self.clock.frame(start_s)), max(1, round((end_s - start_s) * self.rate_hz))
         return bool(np.abs(self.buffer.cut(first, count, self.cluster.columns)).max() >= CLIPPED)
 
-
-@dataclass(frozen=True, eq=False)
-class TimedDetection:
-    """A sound on the common time axis."""
-
-    source: ClusterDetector
-    detection: Detection
-    time_s: float  # of `detection.frame`
-
-    @cached_property
-    def onset_s(self) -> float:
-        """Roughly its beginning, and quickly had."""
-        detection = self.detection
-        return (
-            self.time_s
-            + (detection.origin + detection.ridge.row * detection.stft.hop - detection.frame) / self.source.rate_hz
-        )
-
-    @cached_property
-    def span_s(self) -> tuple[float, float]:
-        """Its beginning and its end."""
-        first, last = ((self.detection.contour.frame[[0, -1]] - self.detection.frame) / self.source.rate_hz).tolist()
-        return self.time_s + first, self.time_s + last
-
-    @property
-    def peak(self) -> Peak:
-        """Where its template matches it."""
-        return Peak(self.time_s, 0.0, math.inf)
-
-    def template(self) -> Template | None:
-        """None if the sound is gone: off the ring buffer after a long wait, or a click that has been mended."""
-        source = self.source
-        if isinstance(source.detector, KnownCallDetector) and self.detection.strength < OWN_TEMPLATE_RATIO:
-            return source.detector.template
-        samples = source.buffer.cut(*templates.extent(self.detection), source.cluster.columns[:1])[0]
-        if not np.ptp(samples):
-            return None
-        return templates.own_template(
-            self.detection, samples, source.detector.noise.power, source.rate_hz, source.method.gcc_phat
+    def template(self, detection: Detection) -> Template | None:
+        """None if the sound is gone: out of the ring buffer after a long wait, or a click that has been mended."""
+        if isinstance(self.detector, KnownCallDetector) and detection.ridge.strength < OWN_TEMPLATE_RATIO:
+            return self.detector.template
+        return own_template(
+            detection,
+            lambda first, count: self.buffer.cut(first, count, self.cluster.columns[:1])[0],
+            self.rate_hz,
+            self.method.gcc_phat,
         )

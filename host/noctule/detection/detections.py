@@ -1,15 +1,18 @@
-"""What the detector gives: a sound, with its course in time and frequency."""
+"""What the detector gives: one sound at one microphone, with its course in time and frequency."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 
 import numpy as np
 
-from noctule.detection.regions import SWEEP_BINS
-from noctule.detection.ridges import Ridge
+from noctule.detection.regions import RISE_ROWS, SWEEP_BINS, Region
+from noctule.detection.ridges import FAINTEST_PART, TONE_BINS, Ridge
 from noctule.dsp.stft import Stft
 from noctule.types import Floats
 
+FAINT_END_SHARE = 0.2  # of a call's duration, by which its faint ends may reach beyond the ridge
+NOISE_BEND_BINS = 0.5  # rms by which the frequency of a narrow band of noise bends from row to row
 LEAP_BINS = 5  # no falling sweep rises so far from one row to the next
 
 
@@ -22,64 +25,114 @@ class Contour:
     mean_square: Floats  # full scale 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Detection:
-    """What one microphone heard of a call, or of an echo. Its times are frame indices of its stream."""
+    """What one microphone heard of a call, an echo or clutter. Its times are frame indices of its stream."""
 
     stft: Stft
-    origin: int  # frame at which row 0 of the ridge begins
+    origin: int  # frame at which row 0 of the spectrogram begins
     ridge: Ridge
-    power: Floats  # (rows, bins) of the spectrogram, for the ridge's rows
+    spectrogram: InitVar[Floats]  # (rows, bins) power
+    noise: Floats  # (bins,)
 
-    @property
-    def strength(self) -> float:
-        """Energy over the noise."""
-        return self.ridge.region.total
+    def __post_init__(self, spectrogram: Floats) -> None:
+        ridge, margin = self.ridge, int(FAINT_END_SHARE * len(self.ridge.bins))
+        self.power = spectrogram[ridge.row : ridge.end].copy()
+        self.around = spectrogram[max(ridge.row - margin, 0) : ridge.end + margin].max(axis=0) / self.noise
+
+    @cached_property
+    def region(self) -> Region:
+        """The region by which it is timed."""
+        return self.ridge.widest_region
 
     @property
     def frame(self) -> float:
-        """The middle of the region."""
-        region = self.ridge.region
-        return self.origin + (region.row + region.end + 1) / 2 * self.stft.hop
+        """The middle of `region`."""
+        return self.origin + (self.region.row + self.region.end + 1) / 2 * self.stft.hop
+
+    @property
+    def frames(self) -> tuple[int, int]:
+        """The middles of its first and last row."""
+        return self.origin + (self.ridge.row + 1) * self.stft.hop, self.origin + self.ridge.end * self.stft.hop
+
+    @cached_property
+    def spectrum(self) -> Floats:
+        """(bins,) the greatest power over the noise that its strongest harmonic has in each bin."""
+        peak = np.zeros(len(self.noise))
+        for region in self.ridge.regions:
+            np.maximum(peak[region.bin : region.top], region.ratio.max(axis=0), out=peak[region.bin : region.top])
+        if self.ridge.tone_ratio:
+            bins = self.ridge.bins
+            np.maximum.at(peak, bins, self.power[np.arange(len(bins)), bins] / self.noise[bins])
+        return peak
 
     @cached_property
     def contour(self) -> Contour:
         """Without the rows at its ends that hold only the skirts of the window, or the tail of an echo."""
-        ridge, stft = self.ridge, self.stft
-        peak_bins = np.array(ridge.peak_bins)
-        steps = peak_bins - np.array(ridge.peak_bins[:1] + ridge.peak_bins[:-1])
-        reach = 2 + np.abs(steps)
-        own = self.power * (np.abs(np.arange(self.power.shape[1]) - peak_bins[:, None]) <= reach[:, None])
+        bins = np.array(self.ridge.bins)
+        steps = np.diff(bins, prepend=bins[0])
+        own = self.power * (np.abs(np.arange(self.power.shape[1]) - bins[:, None]) <= 2 + np.abs(steps)[:, None])
         power = own.sum(axis=1) + np.finfo(np.float32).tiny
-        least = np.full(len(power), 3e-3)
-        least[len(power) - len(ridge.after) :] = 0.1
-        # Where the ridge leaps upwards, another call or an echo has run into this one.
+        # Where the ridge leaps upwards and falls through the same band again, an echo or another call has run into it.
         # A small leap may be a ripple, if the sweep goes on below it.
-        is_over = np.minimum.accumulate(peak_bins[::-1])[::-1] >= peak_bins - steps - 1
-        has_fallen = peak_bins[0] - (peak_bins - steps) >= SWEEP_BINS
-        piece = np.cumsum(has_fallen & ((steps > LEAP_BINS) | ((steps >= SWEEP_BINS) & is_over)))
-        kept = np.flatnonzero((power >= least * power.max()) & (piece == np.bincount(piece, power).argmax()))
+        lowest_ahead = np.minimum.accumulate(bins[::-1])[::-1]
+        is_over = lowest_ahead >= bins - steps - 1
+        has_fallen = bins[0] - (bins - steps) >= SWEEP_BINS
+        is_again = (bins <= bins[0] + SWEEP_BINS) | (lowest_ahead < (bins[0] + bins - steps) / 2 - SWEEP_BINS)
+        piece = np.cumsum(has_fallen & is_again & ((steps > LEAP_BINS) | ((steps >= SWEEP_BINS) & is_over)))
+        kept = np.flatnonzero((power >= FAINTEST_PART * power.max()) & (piece == np.bincount(piece, power).argmax()))
         rows = np.arange(kept[0], kept[-1] + 1)
-        frame = self.origin + (ridge.row + rows + 1) * stft.hop
-        return Contour(frame, own[rows] @ stft.frequency_hz / power[rows], power[rows] / stft.hop)
+        frame = self.origin + (self.ridge.row + rows + 1) * self.stft.hop
+        frequency_hz = own[rows] @ self.stft.frequency_hz / power[rows]
+        return Contour(frame, frequency_hz, power[rows] / self.stft.hop)
+
+    def peak_hz(self, contour: Contour, gain_db: Floats | float = 0.0) -> float:
+        """The frequency that holds the most energy while `contour` lasts, once each bin is amplified by `gain_db`."""
+        first = round((contour.frame[0] - self.origin) / self.stft.hop) - 1
+        bins, row = np.arange(len(self.noise)), self.ridge.row
+        own = np.abs(bins - np.array(self.ridge.bins)[:, None]) < TONE_BINS
+        for region in self.ridge.regions:
+            cells = own[region.row - row : region.end - row, region.bin : region.top]
+            cells |= region.ratio[: len(cells)] > 0
+        energy = (self.power * own)[first - row :][: len(contour.frame)].sum(axis=0) * 10 ** (gain_db / 10)
+        near = energy * (np.abs(bins - energy.argmax()) <= 1)
+        return float(near @ self.stft.frequency_hz / near.sum())
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is a tone with no sweep that could time it."""
+        contour = self.contour
+        if len(contour.frame) <= 2 * RISE_ROWS or self.region.sweep_bins > SWEEP_BINS + 1:
+            return False
+        return (
+            12 * float(np.cov(contour.frequency_hz, aweights=contour.mean_square, ddof=0))
+            < (SWEEP_BINS * self.stft.bin_hz) ** 2
+        )
+
+    @property
+    def share_at_edges(self) -> float:
+        """The share of its rows whose energy, before whitening, is greatest at an edge of the band."""
+        peaks = (self.power * (self.spectrum > 0)).argmax(axis=1)
+        return float(np.mean((peaks == 0) | (peaks == len(self.noise) - 1)))
+
+    @property
+    def steadiness(self) -> float:
+        """From 1 for a tone whose frequency changes smoothly, to 0 for a narrow band of noise."""
+        bend = np.diff(self.contour.frequency_hz, 2) / self.stft.bin_hz
+        return math.exp(-float(np.average(bend**2, weights=self.contour.mean_square[1:-1])) / NOISE_BEND_BINS**2)
 
     @property
     def harmonics(self) -> list[tuple[float, float]]:
-        """The frequency and the energy of each of its harmonics, the strongest first."""
-        found, bins = [], np.arange(self.power.shape[1])
-        for ridge in (self.ridge, *self.ridge.harmonics):
-            first, end = max(ridge.row, self.ridge.row), min(ridge.end, self.ridge.end)
-            peak_bins = np.array(ridge.peak_bins[first - ridge.row : max(end - ridge.row, 0)])
-            own = self.power[first - self.ridge.row :][: len(peak_bins)] * (np.abs(bins - peak_bins[:, None]) <= 3)
-            if energy := float(own.sum()):
+        """The frequency and the energy of each of its harmonics, the strongest first.
+
+        The echo of a sweep can pass for a harmonic, but it does not end with the sweep.
+        """
+        found, main, bins = [], self.ridge, np.arange(self.power.shape[1])
+        for ridge in (main, *main.harmonics):
+            first, end = max(ridge.row, main.row), min(ridge.end, main.end)
+            course = np.array(ridge.bins[first - ridge.row : end - ridge.row])
+            own = self.power[first - main.row : end - main.row] * (np.abs(bins - course[:, None]) <= TONE_BINS)
+            is_apart = abs(ridge.end - main.end) <= RISE_ROWS and abs(ridge.bins[-1] - main.bins[-1]) > 2 * TONE_BINS
+            if (energy := float(own.sum())) and (ridge is main or is_apart):
                 found.append((float(own.sum(axis=0) @ self.stft.frequency_hz) / energy, energy))
         return found
-
-    @cached_property
-    def passage(self) -> tuple[Floats, Floats, Floats]:
-        """The region's frequencies, the seconds after `frame` at which the sound passes each, and their weights."""
-        region = self.ridge.region
-        weight = region.ratio.sum(axis=0)
-        filled = weight > 0
-        rows = ((np.arange(len(region.ratio)) - (len(region.ratio) - 1) / 2) @ region.ratio)[filled] / weight[filled]
-        return self.stft.frequency_hz[region.bin : region.top][filled], rows * self.stft.hop_s, weight[filled]

@@ -4,8 +4,8 @@ import numpy as np
 
 from noctule.detection.detections import Detection
 from noctule.detection.noise import NoiseFloor
-from noctule.detection.regions import CELL_RATIO, RISE_ROWS, SOUND_RATIO, regions_in
-from noctule.detection.ridges import LONGEST_ROWS, Ridge, accompanies, ends_with, is_harmonic, ridges_of
+from noctule.detection.regions import CELL_RATIO, RISE_ROWS, SOUND_RATIO, regions_in, swells_in
+from noctule.detection.ridges import LONGEST_ROWS, may_grow, ridges_of, with_harmonics_joined
 from noctule.dsp.stft import Stft
 from noctule.types import Floats
 
@@ -24,7 +24,9 @@ class Detector:
         self._power: Floats = np.empty((0, len(stft.frequency_hz)), np.float32)
         self._origin = first  # frame at which row 0 of `_power` begins
         self._open = 0  # the sounds that begin before this row have been given out
-        self._free = 0  # and the last of their tones ended here
+        self._free = np.zeros(
+            len(stft.frequency_hz), int
+        )  # in each bin, the row at which the last of their tones ended
         self._begun = False
 
     @property
@@ -53,39 +55,29 @@ class Detector:
         sounding = rows and ratio[-1].max() > CELL_RATIO
         spent = max(0, self._open - (LONGEST_ROWS if sounding else HISTORY_ROWS))
         self._power, self._origin = self._power[spent:], self._origin + spent * hop
-        self._open, self._free = self._open - spent, max(0, self._free - spent)
+        self._open, self._free = self._open - spent, np.maximum(0, self._free - spent)
         return found
 
     def _ended(self, ratio: Floats, last: bool) -> list[Detection]:
         rows, since = len(ratio), max(0, self._open - HISTORY_ROWS)
-        regions = [region for region in regions_in(ratio[since:], since) if region.row >= self._open]
-        ridges = ridges_of(ratio, regions, self._free)
+        found = regions_in(ratio[since:], since) + swells_in(ratio[since:], since)
+        regions = sorted((region for region in found if region.row >= self._open), key=lambda region: region.row)
+        ridges = sorted(ridges_of(ratio, regions, self._free), key=lambda ridge: ridge.row)
         # A sound that goes on holds back all that overlap it, so that it meets its harmonics.
         frontier = rows
         for ridge in reversed(ridges):
-            if not last and ridge.end + RISE_ROWS > frontier and rows - ridge.row < LONGEST_ROWS:
+            is_held = may_grow(ridge, rows) or ridge.end > frontier
+            if is_held and not last and rows - ridge.row < LONGEST_ROWS:
                 frontier = min(frontier, max(ridge.row, self._open))
-        ended = [o for o in ridges if max(o.row, self._open) < frontier and o.prominence >= SOUND_RATIO]
+        ended = [each for each in ridges if max(each.row, self._open) < frontier and each.prominence >= SOUND_RATIO]
         self._open = frontier
-        self._free = max([self._free] + [ridge.end for ridge in ended if ridge.closed])
-        return [Detection(self.stft, self._origin, o, self._power[o.row : o.end]) for o in self._principal(ended)]
-
-    def _principal(self, ridges: list[Ridge]) -> list[Ridge]:
-        kept: list[Ridge] = []
-        for ridge in sorted(ridges, key=lambda each: each.row):
-            rivals = [other for other in kept[-4:] if other.end > ridge.row]
-            for rival in rivals:
-                weaker, stronger = sorted((rival, ridge), key=lambda each: each.region.total)
-                harmonic = is_harmonic(weaker, stronger, self.stft.bins.start)
-                if harmonic and ends_with(weaker, stronger):
-                    stronger.harmonics += [weaker, *weaker.harmonics]
-                if harmonic or accompanies(weaker, stronger):
-                    if weaker is ridge:
-                        break
-                    kept.remove(rival)
-            else:
-                kept.append(ridge)
-        return kept
+        for ridge in ended:
+            if ridge.tone_ratio:
+                ridge.claim(self._free)
+        return [
+            Detection(self.stft, self._origin, ridge, self._power, self.noise.power)
+            for ridge in with_harmonics_joined(ended, self.stft.bins.start)
+        ]
 
     def _mend_clicks(self, power: Floats) -> None:
         """Take single-sample spikes out of the unread samples, and out of their rows."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from noctule.detection.detections import Detection
 from noctule.detection.detector import Detector
-from noctule.detection.regions import Region
+from noctule.detection.regions import SOUND_RATIO, Region
 from noctule.detection.ridges import Ridge
 from noctule.dsp.excerpt import Excerpt, fast_length
 from noctule.dsp.matched_filter import find_peaks, margin_s
@@ -39,24 +39,27 @@ class KnownCallDetector(Detector):
             return []
         padded = np.pad(self._samples, (0, fast_length(len(self._samples)) - len(self._samples)))
         excerpt = Excerpt(padded[None], -self._margin / rate_hz, rate_hz, self.stft, self.noise.power)
-        frames: list[float] = []
+        clarities: dict[float, float] = {}  # by frame
         for peak in find_peaks(excerpt, self.template, count, (0.0, count / rate_hz)):
             frame = (peak.time_s - peak.stretch * self.template.coupling_s) * rate_hz
-            if peak.clarity > LEAST_CLARITY and all(abs(frame - f) > self.template.half_s * rate_hz for f in frames):
-                frames.append(min(max(frame, 0), count))
-        found = [self._detection_at(frame + self._margin) for frame in sorted(frames)]
+            if peak.clarity > LEAST_CLARITY and all(abs(frame - f) > self.template.half_s * rate_hz for f in clarities):
+                clarities[min(max(frame, 0), count)] = peak.clarity
+        found = [self._detection_at(frame + self._margin, clarities[frame]) for frame in sorted(clarities)]
         self._samples, self._searched = self._samples[count:], self._searched + count
         return found
 
-    def _detection_at(self, middle: float) -> Detection:
+    def _detection_at(self, middle: float, clarity: float) -> Detection:
         cells, hop = self._cells, self.stft.hop
         first = round(middle - (len(cells) + 1) / 2 * hop)
         power = self.stft.power(self._samples[first : first + (len(cells) + 1) * hop])
         # Cells off the example's course count for next to nothing.
         ratio = power / self.noise.power * np.where(cells, 1, np.float32(1e-9))
         ratio[~cells.any(axis=1)] = 0
-        region = Region(0, 0, ratio * cells, float(ratio.sum()) + 1e-9, float(ratio.sum()))
-        return Detection(self.stft, self._searched - self._margin + first, Ridge(region, [], []), power)
+        # The filter does not compress clutter, which must be that much louder to make such a peak.
+        prominence = clarity * max(self.template.time_bandwidth, SOUND_RATIO / LEAST_CLARITY)
+        region = Region(0, 0, ratio * cells, float(ratio.sum()) + 1e-9, prominence)
+        ridge = Ridge([region], 0, region.peak_bins)
+        return Detection(self.stft, self._searched - self._margin + first, ridge, power, self.noise.power)
 
 
 def _course(template: Template, stft: Stft) -> Floats:

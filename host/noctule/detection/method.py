@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from noctule.dsp.stft import USABLE_SHARE_OF_RATE
-from noctule.dsp.template import Template, template_of
+from noctule.dsp.template import GREATEST_STRETCH, Template, template_of
 from noctule.errors import InputError
 from noctule.recording import open_recording
 
@@ -20,6 +20,7 @@ class Method:
     template: Path | None = None  # a recording of one clean call; None makes each call its own template
     gcc_phat: bool = False  # time by the phase transform, in place of the matched filter
     learns_delays: bool = True  # of the microphones, from the residuals; a survey fits them itself
+    expected_m: tuple[tuple[float, ...], ...] = ()  # positions near which an animal is known to be
 
     def __str__(self) -> str:
         timing = "GCC-PHAT" if self.gcc_phat else "matched filter"
@@ -47,6 +48,6 @@ def _read_template(path: Path, _changed: int, band_hz: tuple[float, float]) -> T
     if energy[-1] <= 1e-4 * samples.var() * len(samples) or end - first < 16:
         raise InputError(path, f"it holds no call between {band_hz[0]:g} and {band_hz[1]:g} Hz", remedy)
     template = template_of(inside[first : end + 1], (end - first) / 2, stream.rate_hz, band_hz)
-    if template.is_tone:
-        raise InputError(path, "it is a steady tone, which cannot be timed", remedy)
+    if template.bandwidth_hz < 2 * GREATEST_STRETCH * template.centre_hz:
+        raise InputError(path, "it is a steady tone, which a matched filter cannot time", remedy)
     return template

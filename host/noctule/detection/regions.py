@@ -11,6 +11,8 @@ from noctule.types import Floats
 CELL_RATIO = 9.0  # over the noise floor; noise passes it in one cell of 8,000
 SOUND_RATIO = 90.0  # summed over a sound's cells; noise all but never passes it
 PIECE_RATIO = 36.0  # for a piece of one, or the onset of a faint tone
+TONE_RATIO = 4.5  # for a cell that continues a tone
+SWELL_ROWS = 16  # for which a tone that swells with no onset must stay above that
 LEAKAGE = 10**-3.5  # the window leaks this share of a row's strongest cell into its other bins
 
 # A cell is an onset if it rises above all that came before it, as that dies away. This keeps out most reverberation,
@@ -92,6 +94,31 @@ def regions_in(ratio: Floats, first_row: int) -> list[Region]:
             prominence = float(own.sum(axis=0) @ 10 ** (ringing_db / -10))
             found.append(Region(row_of[span.start], bins.start, own, totals[label], prominence))
     return [each for each in _mended(found) if each.prominence >= PIECE_RATIO or each.end - first_row == len(ratio)]
+
+
+def swells_in(ratio: Floats, first_row: int) -> list[Region]:
+    """Where a tone has swollen out of the noise too slowly to have an onset. Each region is one cell."""
+    count = len(ratio) // SWELL_ROWS
+    start = -first_row % SWELL_ROWS
+    blocks = ratio[start : start + (len(ratio) - start) // SWELL_ROWS * SWELL_ROWS].reshape(
+        -1, SWELL_ROWS, ratio.shape[1]
+    )
+    is_steady = np.count_nonzero(blocks > TONE_RATIO, axis=1) > SWELL_ROWS * 2 // 3
+    found = []
+    for block, bin in np.argwhere(is_steady[1:] & ~is_steady[:-1]).tolist() if count > 1 else []:
+        before, own = (
+            blocks[block, :, max(bin - 2, 0) : bin + 3],
+            blocks[block + 1, :, max(bin - 1, 0) : bin + 2].sum(axis=0),
+        )
+        if (
+            own.max() == blocks[block + 1, :, bin].sum()
+            and blocks[block + 1, :, max(bin - 2, 0) : bin + 3].max() < SOUND_RATIO > before.max()
+        ):
+            cell = np.full((1, 1), own.max() / SWELL_ROWS, np.float32)
+            found.append(
+                Region(first_row + start + (block + 1) * SWELL_ROWS, bin, cell, float(cell[0, 0]), float(cell[0, 0]))
+            )
+    return found
 
 
 def _mended(found: list[Region]) -> list[Region]:

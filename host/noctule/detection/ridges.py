@@ -1,153 +1,196 @@
-"""Joins the regions of one call: its sweeps through its tone, and its harmonics."""
+"""Joins the regions of one sound into a ridge: its sweeps through its tone, and then its harmonics."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from noctule.detection.regions import CELL_RATIO, RISE_ROWS, SOUND_RATIO, SWEEP_BINS, Region
-from noctule.types import Floats
+from noctule.detection.regions import CELL_RATIO, RISE_ROWS, SOUND_RATIO, SWEEP_BINS, TONE_RATIO, Region
+from noctule.types import Floats, Integers
 
-TONE_ROWS = 18  # a ridge that stays level for longer than this (4 ms for bats) is a tone
-TONE_FADE = 0.01  # of its peak power, where the flat end of a sweep is over
-DEEPEST_FADE = 1e-3  # an echo that beats with a long tone takes it down to this,
-FADE_ROWS = 12  # and further still for this long
-OWN_TONE = 0.1  # least power of a tone, against the sweep that ends it
-SWELL_ROWS = 30  # a tone may take this long to swell out of the noise, after the sweep that begins it
+# The direct sound of a tone ends where its power falls sharply. Reverberation goes on from the lower level.
+FALL = 0.2  # of the power just before
+RETURN = 0.5  # of that power, which a tone regains after a beat
+FALL_PER_ROW = 0.87  # a tone that fades more slowly than this (0.6 dB) has not ended
+FAINTEST_PART = 10**-2.5  # of the peak power: a call lasts while it is within 25 dB of its peak
+FAINT_TONE = 100.0  # over the noise; below this, noise itself makes a tone fade
+BEAT_ROWS = 12  # an echo that beats with a tone may silence it for this long, or for a third of its length so far
 TONE_BINS = 3  # half the width of a loud tone
 LONGEST_ROWS = 600  # 135 ms for bats
+HARMONIC_RATIOS = np.array([5 / 4, 4 / 3, 3 / 2, 5 / 3, 2, 5 / 2, 3, 4])
+HARMONIC_SHARE = 0.75  # of a ridge's rows, that must keep one such ratio to within half a bin of each
 
 
 @dataclass(eq=False)
 class Ridge:
-    """A sound's place in the spectrogram: the region that times it best, and the tone before and after that."""
+    """The course of one harmonic of a sound through the spectrogram."""
 
-    region: Region
-    before: list[int]  # the tone's bin in each row
-    after: list[int]
-    closed: bool = False  # by the sweep at the end of its tone
-    tone_ratio: float = 0.0  # summed over `after`, if its onset stood in noise alone
+    regions: list[Region]  # in the order of time
+    row: int
+    bins: list[int]  # the strongest of each row
+    tone_ratio: float = 0.0  # the power over the noise, summed over the rows that no region covers
+    closed: bool = False  # by a sweep that leaves its tone
     harmonics: list["Ridge"] = field(default_factory=list)  # the weaker ones
 
     @property
-    def prominence(self) -> float:
-        return self.region.prominence + self.tone_ratio
-
-    @property
-    def row(self) -> int:
-        return self.region.row - len(self.before)
-
-    @property
     def end(self) -> int:
-        return self.region.end + len(self.after)
+        return self.row + len(self.bins)
 
     @property
-    def peak_bins(self) -> list[int]:
-        return self.before + self.region.peak_bins + self.after
+    def strength(self) -> float:
+        """Its energy over the noise."""
+        return sum(region.total for region in self.regions) + self.tone_ratio
+
+    @property
+    def prominence(self) -> float:
+        """Its energy over the noise and the reverberation in which it began."""
+        return self.strength * max(region.prominence / region.total for region in self.regions)
+
+    @property
+    def widest_region(self) -> Region:
+        """The region that can be timed best."""
+        return max(self.regions, key=lambda region: (region.sweep_bins + 1) * math.log(region.total))
+
+    def claim(self, free_from: Integers) -> None:
+        """Keep later ridges from being followed back into this one."""
+        band = free_from[max(min(self.bins) - TONE_BINS, 0) : max(self.bins) + TONE_BINS + 1]
+        np.maximum(band, self.end, out=band)
 
 
-def ridges_of(ratio: Floats, found: list[Region], free_from: int) -> list[Ridge]:
-    """Join the regions that a tone links. No tone is followed back before the row `free_from`."""
-    joined: list[Ridge] = []
+def ridges_of(ratio: Floats, regions: list[Region], free_from: Integers) -> list[Ridge]:
+    """Join the regions that a tone links. No tone is followed back before the row that `free_from` has for its bin."""
+    free_from, ridges = free_from.copy(), list[Ridge]()
     tones: list[Ridge] = []
-    for region in found:
-        tones = [tone for tone in tones if not tone.closed and region.row < tone.end + RISE_ROWS]
-        if any(_takes_in(ratio, tone, region) for tone in tones):
-            free_from = max([free_from] + [tone.end for tone in tones if tone.closed])
+    tails: list[Ridge] = []  # the sweeps that end in a tone
+    for region in regions:
+        tones = [tone for tone in tones if not tone.closed and region.row - tone.end < LONGEST_ROWS]
+        tails = [tail for tail in tails if region.row < tail.end]
+        if any(_ends_in(region, tail) and not _is_new_call(ratio, region, tail) for tail in tails):
             continue
-        peak = float(region.ratio.max())
-        earliest = free_from if region.prominence >= SOUND_RATIO else region.row
-        before = _follow(ratio, range(region.row - 1, earliest - 1, -1), region.peak_bins[0], peak, True)[::-1]
-        after = _follow(
-            ratio,
-            range(region.end, len(ratio)),
-            region.peak_bins[-1],
-            peak,
-            not region.falls,
-            SWELL_ROWS * region.rises,
-        )
-        if (
-            len(before) < TONE_ROWS
-            or before[0] > before[-1] + TONE_BINS
-            or not _is_as_loud(ratio, region, before[-TONE_ROWS:])
-        ):
-            before = []
-        closed = bool(before) and region.sweep_bins >= SWEEP_BINS
-        ridge = Ridge(region, before, [] if closed else after, closed)
-        if ridge.after and region.prominence > region.total / 2:
-            ridge.tone_ratio = float(ratio[np.arange(region.end, ridge.end), ridge.after].sum())
-        if ridge.prominence < SOUND_RATIO and ridge.end + RISE_ROWS < len(ratio):
-            continue
-        joined.append(ridge)
-        if len(ridge.after) >= TONE_ROWS:
-            tones.append(ridge)
-        elif closed:
-            free_from = ridge.end
-    return joined
-
-
-def accompanies(weaker: Ridge, stronger: Ridge) -> bool:
-    """Whether a sound is a harmonic of another, or a shred of it."""
-    first, end = max(weaker.row, stronger.row), min(weaker.end, stronger.end)
-    if end - first < 0.6 * (weaker.end - weaker.row):
-        return False
-    return weaker.region.total < 0.03 * stronger.region.total or weaker.end - weaker.row <= 2
-
-
-def is_harmonic(one: Ridge, other: Ridge, first_bin: int) -> bool:
-    """Whether two sounds keep a ratio of small whole numbers for most of the shorter one."""
-    first, end = max(one.row, other.row), min(one.end, other.end)
-    if end - first < max(2, 0.6 * min(one.end - one.row, other.end - other.row)):
-        return False
-    low, high = (np.array(each.peak_bins[first - each.row : end - each.row]) + first_bin for each in (one, other))
-    ratio = float(np.median(np.maximum(low, high) / np.minimum(low, high)))
-    return any(abs(ratio / whole - 1) < 0.06 for whole in (4 / 3, 3 / 2, 2, 3))
-
-
-def ends_with(one: Ridge, other: Ridge) -> bool:
-    """Whether two sounds end together at other frequencies. An echo can pass for a harmonic, but not for this."""
-    return abs(one.end - other.end) <= RISE_ROWS and abs(one.peak_bins[-1] - other.peak_bins[-1]) > 2 * TONE_BINS
-
-
-def _takes_in(ratio: Floats, tone: Ridge, region: Region) -> bool:
-    """Whether a region belongs to a tone that sounds as it begins. The sweep that leaves the tone closes it."""
-    elapsed = region.row - tone.region.end
-    if elapsed < 0 or (tone.region.falls and region.falls):
-        return False
-    at = tone.after[min(max(elapsed - RISE_ROWS, 0), len(tone.after) - 1)]
-    begins, ends = (abs(region.peak_bins[end] - at) <= TONE_BINS for end in (0, -1))
-    if begins and region.prominence < SOUND_RATIO:
-        return True
-    if begins and region.sweep_bins >= SWEEP_BINS - 1 and abs(region.peak_bins[-1] - at) >= TONE_BINS:
-        if elapsed < TONE_ROWS or not _is_as_loud(ratio, region, [at] * TONE_ROWS):
-            return False
-        peak_bins = tone.peak_bins + tone.after[-1:] * RISE_ROWS
-        if region.sweep_bins + 1 >= tone.region.sweep_bins:
-            tone.before, tone.region, tone.after = peak_bins[: region.row - tone.row], region, []
+        sounding = next((tone for tone in tones if _ends_in(region, tone)), None)
+        if sounding is not None:
+            if not _is_new_call(ratio, region, sounding):
+                continue
+            del sounding.bins[region.row - sounding.row :]
+            sounding.closed = True
+            sounding.claim(free_from)
+        peak, first_bin = float(region.ratio.max()), region.peak_bins[0]
+        # A sweep that rises begins a call.
+        earliest = region.row if region.rises else free_from[first_bin]
+        before = _follow(ratio, range(region.row - 1, earliest - 1, -1), first_bin, peak, peak, RISE_ROWS)[::-1]
+        ridge = next((tone for tone in tones if not tone.closed and _leads_to(tone, region, before)), None)
+        if ridge is None:
+            before = before if len(before) >= BEAT_ROWS and abs(before[0] - first_bin) <= 2 * TONE_BINS else []
+            ridges.append(ridge := Ridge([], region.row - len(before), []))
+        lead = region.row - ridge.row
+        ridge.bins = (
+            ridge.bins + before[:1] * (lead - len(before) - len(ridge.bins)) + before[len(ridge.bins) - lead :]
+        )[:lead]
+        ridge.bins += region.peak_bins
+        ridge.regions.append(region)
+        ridge.closed = region.row - ridge.row >= BEAT_ROWS and region.sweep_bins >= SWEEP_BINS
+        if ridge.closed:
+            ridge.claim(free_from)
         else:
-            tone.after = peak_bins[tone.region.end - tone.row : region.row - tone.row] + region.peak_bins
-        tone.closed = True
-        return True
-    # The beginning of an echo, or a beat with one. A steep sweep from afar is another animal's.
-    return ends and region.sweep_bins <= max(tone.region.sweep_bins, TONE_BINS) + 1
+            powers = region.ratio.max(axis=1)
+            level = float((powers * FALL_PER_ROW ** np.arange(len(powers))[::-1]).max())
+            patience = 1 if region.falls else BEAT_ROWS
+            ridge.bins += _follow(ratio, range(region.end, len(ratio)), ridge.bins[-1], level, peak, patience)
+            if region.falls:
+                tails.append(ridge)
+            elif ridge not in tones:
+                tones.append(ridge)
+    for ridge in ridges:
+        if len(ridge.bins) > len(ridge.regions[0].ratio):
+            along = ratio[np.arange(ridge.row, ridge.end), ridge.bins]
+            for region in ridge.regions:
+                along[region.row - ridge.row : region.end - ridge.row] = 0
+            ridge.tone_ratio = float(along.sum())
+    return [ridge for ridge in ridges if ridge.prominence >= SOUND_RATIO or may_grow(ridge, len(ratio))]
 
 
-def _is_as_loud(ratio: Floats, region: Region, bins: list[int]) -> bool:
-    """Whether the tone just before a sweep is loud enough to be its own, and not another animal's harmonic."""
-    return bool(ratio[np.arange(region.row - len(bins), region.row), bins].max() > OWN_TONE * region.ratio.max())
+def may_grow(ridge: Ridge, rows: int) -> bool:
+    """Whether sound after the last of `rows` could still join the ridge."""
+    is_tone = not ridge.closed and len(ridge.bins) > len(ridge.regions[0].ratio) + RISE_ROWS
+    return ridge.end + (max(BEAT_ROWS, len(ridge.bins) // 3) if is_tone else RISE_ROWS) >= rows
 
 
-def _follow(ratio: Floats, rows: range, at: int, peak: float, may_fade: bool, credit: int = 0) -> list[int]:
-    """The bins of a ridge that goes on, nearly level, through those rows. It may be absent for `credit` more."""
+def with_harmonics_joined(ridges: list[Ridge], first_bin: int) -> list[Ridge]:
+    """The strongest harmonic of each sound, which holds the others. `first_bin` is the frequency of bin 0, in bins."""
+    joined: list[Ridge] = []
+    batch: list[Ridge] = []
+    for ridge in [*sorted(ridges, key=lambda each: each.row), None]:
+        if ridge is None or all(other.end <= ridge.row for other in batch):
+            kept: list[Ridge] = []
+            for weaker in sorted(batch, key=lambda each: -each.strength):
+                stronger = next((other for other in kept if _is_harmonic(weaker, other, first_bin)), None)
+                (kept if stronger is None else stronger.harmonics).append(weaker)
+            joined, batch = joined + kept, []
+        batch += [ridge] if ridge else []
+    return sorted(joined, key=lambda each: each.row)
+
+
+def _is_harmonic(weaker: Ridge, stronger: Ridge, first_bin: int) -> bool:
+    """Whether most of a ridge sounds with another, at a frequency in the ratio of small whole numbers."""
+    first, end = max(weaker.row, stronger.row), min(weaker.end, stronger.end)
+    if end - first < max(2, HARMONIC_SHARE * len(weaker.bins)):
+        return False
+    one, other = (np.array(each.bins[first - each.row : end - each.row]) + first_bin for each in (weaker, stronger))
+    low, high = np.minimum(one, other), np.maximum(one, other)
+    keeps_ratio = np.abs(high - HARMONIC_RATIOS[:, None] * low) <= HARMONIC_RATIOS[:, None] / 2 + 0.5
+    return bool(keeps_ratio.mean(axis=1).max() >= HARMONIC_SHARE)
+
+
+def _is_new_call(ratio: Floats, region: Region, tone: Ridge) -> bool:
+    """Whether a region in a tone is too loud for a beat or an echo. Then the tone was the tail of an earlier sound."""
+    rows = np.arange(tone.row, region.row)
+    is_swelling = len(rows) < 2 * BEAT_ROWS and not region.rises
+    return not is_swelling and bool(FALL**2 * region.ratio.max() > ratio[rows, tone.bins[: len(rows)]].max())
+
+
+def _ends_in(region: Region, tone: Ridge) -> bool:
+    """Whether a region begins while a tone sounds, and ends at its frequency."""
+    if not tone.regions[0].end <= region.row < tone.end or region.falls:
+        return False
+    return abs(region.peak_bins[-1] - tone.bins[region.row - tone.row]) < TONE_BINS
+
+
+def _leads_to(tone: Ridge, region: Region, before: list[int]) -> bool:
+    """Whether a region, with the tone that was followed back from it, continues an earlier ridge."""
+    row = region.row - len(before)
+    if region.rises or region.row < tone.regions[-1].end or row > tone.end + min(len(before), BEAT_ROWS):
+        return False
+    meeting = min(region.row, tone.end) - 1
+    own_bin = [*before, region.peak_bins[0]][max(meeting - row, 0)]
+    is_comparable = bool(before) or region.ratio.max() > FAINTEST_PART * tone.regions[0].ratio.max()
+    return is_comparable and abs(own_bin - tone.bins[meeting - tone.row]) <= TONE_BINS
+
+
+def _follow(ratio: Floats, rows: range, at: int, level: float, peak: float, patience: int) -> list[int]:
+    """The bins of a tone that goes on from the bin `at` and the power `level`, through `rows`, until it falls sharply.
+
+    At its start it may be absent for `patience` rows.
+    """
     bins: list[int] = []
-    reach, held, faded = TONE_BINS, 0, 0  # an onset lies on the skirt of a slow ridge
+    reach, held, absent, powers = (
+        TONE_BINS,
+        0,
+        0,
+        [level],
+    )  # An onset lies on the skirt of a slow ridge, so the first step is wide.
     for row in rows[:LONGEST_ROWS]:
         cells = ratio[row].tolist()
         top = cells.index(max(cells[max(at - reach, 0) : at + reach + 1]), max(at - reach, 0))
-        beside = min(cells[max(top - TONE_BINS, 0)], cells[min(top + TONE_BINS, len(cells) - 1)])
-        peak = max(peak, cells[top])
-        if cells[top] >= max(CELL_RATIO, (DEEPEST_FADE if may_fade else TONE_FADE) * peak, CELL_RATIO * beside):
+        beside = max(cells[top - TONE_BINS], cells[(top + TONE_BINS) % len(cells)])
+        powers.append(power := cells[top])
+        least = level * (FALL if held == len(bins) or level < FAINT_TONE else RETURN)
+        if power >= max(TONE_RATIO, CELL_RATIO * (beside - TONE_RATIO / 2), least, FAINTEST_PART * peak):
             at, held, reach = top, len(bins) + 1, 1
-        elif (faded := faded + 1) > credit + len(bins) / 3 or len(bins) - held >= FADE_ROWS + credit or not may_fade:
+            level, peak = max(power, FALL_PER_ROW * level), max(power, peak)
+        elif (absent := absent + 1) > patience + held / 3:
+            # The fall itself is still direct sound.
+            while 0 < held < len(bins) and FAINTEST_PART * peak < powers[held + 1] < FALL_PER_ROW**2 * powers[held]:
+                held += 1
             return bins[:held]
         bins.append(at)
     return bins

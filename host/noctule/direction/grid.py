@@ -15,8 +15,9 @@ from noctule.types import Complexes, Floats
 TAU = 2 * np.pi
 GRID_PHASE_RAD = 1.5  # from one grid point to the next, at the outermost microphone
 LAGS_PER_CYCLE = 8
-CANDIDATE_SHARE = 0.8  # of the highest amplitude: a lobe's top may lose this much between grid points
-MOST_CANDIDATES = 48
+MOST_CANDIDATES = 48  # grid points whose lobes are examined
+UNMODELLED_SHARE = 0.03  # of a microphone's power that no wavefront explains: uneven gains, and faint echoes
+LEAST_LOBE_WEIGHT = 0.01  # of the most probable lobe's
 MOST_POINTS = 1 << 17
 TYPICAL_RANGE_M = 2.5  # sets the wavefront's curvature when the range is not known
 
@@ -68,6 +69,7 @@ class Beams:
     paths_m: Floats  # (M, N) to each microphone, less that to the first
     outputs: Complexes  # (M, N)
     lag_m: float  # the paths were rounded to this
+    noise: float  # the power that noise alone gives an output
 
 
 def steer(
@@ -75,6 +77,7 @@ def steer(
     cone: Cone,
     frequency_hz: Floats,
     matched: Complexes,
+    noise: float,
     centre_hz: float,
     speed_m_s: float,
     fineness: float = 1.0,
@@ -99,24 +102,50 @@ def steer(
     paths_m = (offsets_m[0] - offsets_m).astype(np.float32) @ directions
     paths_m += (curved_m - curved_m[0]).astype(np.float32)[:, None]
     rows = (reach + 0.5 + lags.shape[1] * np.arange(len(lags), dtype=np.float32))[:, None]
-    return Beams(directions, paths_m, lags.take((paths_m * np.float32(1 / lag_m) + rows).astype(np.intp)), lag_m)
+    outputs = lags.take((paths_m * np.float32(1 / lag_m) + rows).astype(np.intp))
+    return Beams(directions, paths_m, outputs, lag_m, noise)
 
 
-def best_lobe(cluster: Cluster, beams: Beams, wavenumber: float) -> tuple[Floats, Floats, float]:
-    """The direction and paths at the top of the highest lobe, and the power of the next lobe as a share of it."""
-    amplitude = np.abs(beams.outputs.sum(axis=0))
-    near = np.flatnonzero(amplitude >= CANDIDATE_SHARE * amplitude.max())
-    near = near[np.argsort(-amplitude[near])[:MOST_CANDIDATES]]
+@dataclass(frozen=True, eq=False)
+class Lobe:
+    """A direction in which a board's phases agree."""
+
+    direction: Floats  # (3,) the nearest grid point
+    paths_m: Floats  # (M,) at its top
+    probability: float
+
+
+def lobes(cluster: Cluster, beams: Beams, wavenumber: float, mismatch_m: float, most: int) -> list[Lobe]:
+    """The lobes that may hold the source, the most probable first.
+
+    A board whose paths are off by `mismatch_m` cannot be judged by its phases alone. Then the envelopes decide: a
+    direction is likely if it gathers the power of all microphones, whether or not they add up in phase.
+    """
+    count, powers = len(beams.outputs), np.square(np.abs(beams.outputs)).sum(axis=0)
+    signal = float(powers.max()) / count
+    noise = beams.noise + UNMODELLED_SHARE * signal
+    scatter = noise + signal * math.expm1(min((wavenumber * mismatch_m) ** 2, 2.0))
+
+    def log_likelihood(powers: Floats, outputs: Complexes) -> Floats:
+        return np.asarray(powers / noise - (powers - np.square(np.abs(outputs.sum(axis=0))) / count) / scatter)
+
+    rough = log_likelihood(powers, beams.outputs)
+    near = (
+        np.argpartition(-rough, MOST_CANDIDATES)[:MOST_CANDIDATES]
+        if len(rough) > MOST_CANDIDATES
+        else np.arange(len(rough))
+    )
     paths_m = beams.paths_m[:, near]
     outputs = beams.outputs[:, near] * phasor(wavenumber * (paths_m - beams.lag_m * np.rint(paths_m / beams.lag_m)))
     # A lobe's peak lies between grid points. A plane fitted to the phases finds it, so that lobes compare fairly.
     tilt = cluster.plane_fit @ np.angle(outputs * outputs.sum(axis=0).conj())
-    power = np.abs((outputs * phasor(-tilt)).sum(axis=0)) ** 2
-    paths_m = paths_m - tilt / wavenumber
-    best = int(power.argmax())
-    elsewhere = np.ptp(paths_m - paths_m[:, best : best + 1], axis=0) * wavenumber > math.pi
-    rival = float(power[elsewhere].max(initial=0) / (power[best] + 1e-30))
-    return beams.directions[:, near[best]].astype(float), paths_m[:, best], rival
+    fine, paths_m = log_likelihood(powers[near], outputs * phasor(-tilt)), paths_m - tilt / wavenumber
+    weight, tops = np.exp(fine - fine.max()).astype(float), list[tuple[int, float]]()
+    while len(tops) < most and weight.max() > LEAST_LOBE_WEIGHT:
+        tops.append((best := int(weight.argmax()), weight[best]))
+        weight[np.ptp(paths_m - paths_m[:, best : best + 1], axis=0) * wavenumber < math.pi] = 0
+    total = sum(own for _, own in tops)
+    return [Lobe(beams.directions[:, near[top]].astype(float), paths_m[:, top], own / total) for top, own in tops]
 
 
 def posterior(beams: Beams) -> Floats:

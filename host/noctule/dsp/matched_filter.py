@@ -4,20 +4,19 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from noctule.dsp.excerpt import Excerpt, fast_length, phasor
-from noctule.dsp.template import Template
+from noctule.dsp.onset import Baseband, Onset, OnsetMatch
+from noctule.dsp.template import GREATEST_STRETCH, Template
 from noctule.types import Floats
 
-GREATEST_STRETCH = 0.035  # between two nodes, for a bat at 6 m/s straight from one to the other
 STRETCH_STEP_RAD = 1.2  # costs at most 1.6 dB between two steps
 MOST_STRETCH_STEPS = 5
 BACKGROUND_CELLS = 48  # reciprocal bandwidths over which the background of a peak is taken, at least
 GUARD_CELLS = 2
 LATER_SHARE = 0.1  # weight of the background after a peak; low, since a direct sound's echoes may be louder than it
 LEAST_CLARITY = 12.0  # noise exceeds it in one resolution cell of 50,000
-DIRECT_SHARE = 0.1  # a peak counts as an echo if a clear one just before it has at least this share of its power
 TWIN_SHARE = 0.3  # of a peak's power, above which a peak just before it is real; side lobes have 0.05
 SMEAR = 1.5  # a wrong stretch shifts a peak by up to this many times the delay that the error mimics
 PEAK_CELLS = 3.0  # peaks closer than this many reciprocal bandwidths count as one
@@ -28,6 +27,7 @@ class Peak:
     time_s: float  # of the template's time zero, with the delay that the stretch mimics
     stretch: float
     clarity: float  # power over the background
+    power: float = 0.0  # over the noise
     lead_s: float = 0.0  # how much earlier a weaker peak lies that merges with this one
 
 
@@ -41,6 +41,8 @@ def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[fl
     frequency_hz, spectrum = excerpt.spectrum(*template.band_hz)
     if len(frequency_hz) < 2:
         return []
+    if isinstance(template, Onset):
+        return _onsets(OnsetMatch.of(Baseband.of(frequency_hz, spectrum), template), excerpt.start_s, span_s)[:most]
     weight, phase = template.at(frequency_hz)
     matched = template.weigh(spectrum[0]) * (weight / np.linalg.norm(weight)) * phasor(-phase)
     length = fast_length(max(len(matched), int(2.5 * template.bandwidth_hz / excerpt.step_hz)))
@@ -77,12 +79,6 @@ def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[fl
         if all(abs(places[one] - places[o]) > PEAK_CELLS * cell + abs(smear[one] - smear[o]) for o in distinct):
             distinct.append(one)
     kept = [places[one] for one in distinct]
-    for top in sorted(kept):
-        ahead = [clarity[o] for o in kept if 0 < top - o < first and inner[o] > DIRECT_SHARE * inner[top]]
-        clarity[top] = min(
-            [clarity[top], *(max(each / 2, LEAST_CLARITY) for each in ahead if each > 2 * LEAST_CLARITY)]
-        )
-
     peaks = []
     for top in sorted(kept, key=lambda top: -clarity[top])[:most]:
         at = top + first
@@ -91,12 +87,26 @@ def find_peaks(excerpt: Excerpt, template: Template, most: int, span_s: tuple[fl
         shift = (before - after) / (2 * min(before - 2 * peak + after, -1e-9))
         time_s = excerpt.start_s + (at + min(max(shift, -1), 1)) * step_s
         lead = max(top - o for o in places if 0 <= top - o <= PEAK_CELLS * cell and inner[o] > TWIN_SHARE * inner[top])
-        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), lead * step_s))
+        peaks.append(Peak(time_s, float(stretches[row]), float(clarity[top]), float(inner[top]), lead * step_s))
     return peaks
+
+
+def _onsets(match: OnsetMatch, start_s: float, span_s: tuple[float, float]) -> list[Peak]:
+    """The steps at which the envelope fits better than anywhere else within a rise time."""
+    clarity, width = match.energy / (match.before + 1e-30), len(match.envelope)
+    is_best = match.misfit == ndimage.minimum_filter1d(np.where(clarity > LEAST_CLARITY, match.misfit, 2), width)
+    peaks = []
+    for step in (np.flatnonzero(is_best[width:-width]) + width).tolist():
+        time_s, _, stretch = match.refined(step)
+        if span_s[0] <= start_s + time_s < span_s[1] and abs(stretch) < 2 * GREATEST_STRETCH:
+            peaks.append(Peak(start_s + time_s, stretch, float(clarity[step]), float(match.energy[step])))
+    return sorted(peaks, key=lambda peak: -peak.clarity)
 
 
 def _background_s(template: Template) -> float:
     """The span over which the background is taken. The filter smears a mismatched call over the call's length."""
+    if isinstance(template, Onset):
+        return 3 * template.rise_s
     return max(1.5 * template.half_s, BACKGROUND_CELLS / template.bandwidth_hz)
 
 

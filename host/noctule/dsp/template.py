@@ -16,8 +16,17 @@ EDGE = 0.12  # share of the band over which the weight fades where the band cuts
 NEGLIGIBLE = 0.03  # of the greatest weight
 GATES = (12.0, 7.0, 4.0)  # half widths of the compressed pulse that are kept in turn, in reciprocal bandwidths
 FLATTEST = 4.0  # the template ends where the sweep has become this many times slower than in its middle
-NARROWEST = 0.04  # relative bandwidth under which a call is a tone; Doppler alone shifts a call by half of it
+GREATEST_STRETCH = 0.035  # between two nodes, for a bat at 6 m/s straight from one to the other
 FOCUSED_SHARE = 0.3  # of the energy, which one sweep must explain; with an equally loud echo it explains a half
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """Of one template to another."""
+
+    correlation: float = 0.0  # its peak, from 0 to 1, over the band that they share
+    lag_s: float = 0.0  # the time in the first at which the other's time zero lies
+    shared: float = 0.0  # the share of the first one's energy that lies in that band
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +68,14 @@ class Template:
         return math.sqrt(12 * self._shares @ (self.frequency_hz - self.centre_hz) ** 2)
 
     @property
-    def is_tone(self) -> bool:
-        """Whether it is too steady to be timed, or to tell the lobes of a beam apart."""
-        return self.bandwidth_hz < NARROWEST * self.centre_hz
+    def time_bandwidth(self) -> float:
+        """By how many times the matched filter shortens it."""
+        return math.sqrt(12 * self._shares @ (self.delay_s - self._shares @ self.delay_s) ** 2) * self.bandwidth_hz
+
+    @property
+    def resolution_s(self) -> float:
+        """Times that differ by less than this make one peak."""
+        return 1 / self.bandwidth_hz
 
     @cached_property
     def coupling_s(self) -> float:
@@ -88,12 +102,16 @@ class Template:
         """Prepare a whitened spectrum for comparison."""
         return spectrum / (np.abs(spectrum) + np.float32(1e-9)) if self.phase_only else spectrum
 
-    def similarity(self, other: "Template") -> float:
-        """The peak of the two calls' correlation over the band that they share, from 0 to 1."""
+    def compared_with(self, other: "Template") -> "Likeness":
         weight, phase = other.at(self.frequency_hz)
+        shared = float(self._shares @ (weight > NEGLIGIBLE))
         weight = weight * self.weight
-        product = weight * phasor(self.phase - phase)
-        return float(np.abs(fft.fft(product, fast_length(2 * len(product)))).max() / (weight.sum() + 1e-12))
+        length = fast_length(2 * len(weight))
+        correlation = np.abs(fft.ifft(weight * phasor(self.phase - phase), length, norm="forward"))
+        at, step_hz = int(correlation.argmax()), float(self.frequency_hz[1] - self.frequency_hz[0])
+        return Likeness(
+            float(correlation[at] / (weight.sum() + 1e-12)), ((at / length + 0.5) % 1 - 0.5) / step_hz, shared
+        )
 
 
 def template_of(

@@ -1,25 +1,47 @@
-"""Imaging bats: the calls that were in the air at one time, overlapping ones too."""
+"""The calls that were in the air at one time, overlapping ones too. They come from the same stages as in `locate`."""
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from noctule.alignment import fit_clocks, read_aligned
-from noctule.association.joining import find_origins
-from noctule.association.judging import HALF_LONGEST_CALL_S, START_SD_M, ImagedCall, Start, callers
-from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.alignment import FittedClocks, fit_clocks
+from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Array
-from noctule.cage.clusters import OPEN_REACH_M, Cluster, clusters_of, volume_of
-from noctule.direction.grid import Cone, front_of
-from noctule.errors import InputError
-from noctule.imaging.cells import NodeSamples, cells_of
-from noctule.imaging.wavefronts import Hint, find_wavefronts
+from noctule.cage.clusters import OPEN_REACH_M, volume_of
+from noctule.detection.method import Method
+from noctule.pipeline import Locator
+from noctule.pipeline.offline import Job, locate_span
 from noctule.recording import Recording, array_for, open_recording
-from noctule.recording.blocks import Clocks
+from noctule.recording.blocks import Block
+from noctule.tracking.tracker import UntrackedCall, smoothed
+from noctule.types import Floats, Progress, no_progress
+
+HALF_LONGEST_CALL_S = 0.035  # a horseshoe bat's
+
+NodeSamples: TypeAlias = tuple[NDArray[Any], float, float]
+"""A node's samples (frames, channels), the time of the first, and the rate, as `read_aligned` gives them."""
+
+
+class KnownPosition(Protocol):
+    """A fix that exists, such as a `Call`."""
+
+    @property
+    def position_m(self) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ImagedCall:
+    time_s: float  # the middle of the emission
+    position_m: Floats  # (3,)
+    covariance_m2: Floats  # (3, 3), the stated errors of survey and air included
+    level_db: float | None  # rms at 10 cm towards the loudest cluster: dB SPL, or without `full_scale_db`, dBFS
+    clusters: tuple[str, ...]  # that heard it
 
 
 def image_calls(
@@ -27,74 +49,108 @@ def image_calls(
     array: str | Path | Array | None,
     time_s: float,
     *,
-    starts: Iterable[Start] = (),
-    clocks: Clocks | None = None,
+    starts: Iterable[KnownPosition] = (),
+    clocks: FittedClocks | None = None,
 ) -> list[ImagedCall]:
     """The calls that were in the air at `time_s`, which may be a call's emission or its arrival at any node.
 
-    Without `clocks` they are fitted first, which reads the whole recording.
+    An animal is expected near each of `starts`. Without `clocks` they are fitted first, which reads all the recording.
     """
     array = array_for(recording.path if isinstance(recording, Recording) else recording, array)
-    opened = recording if isinstance(recording, Recording) else open_recording(recording, array)
-    clocks, reach = clocks or fit_clocks(opened, array), reach_s(array)
-    excerpts = read_excerpts(opened, array, clocks, time_s - reach, time_s + reach)
-    return separate_calls(excerpts, replace(array, air=opened.air_at(array, time_s)), time_s, starts)
+    opened, crossing_s = (
+        recording if isinstance(recording, Recording) else open_recording(recording, array),
+        _crossing_s(array),
+    )
+    return calls_between(
+        opened, array, clocks or fit_clocks(opened, array), time_s - crossing_s, time_s + crossing_s, starts
+    )
 
 
-def read_excerpts(
-    recording: Recording, array: Array, clocks: Clocks, from_s: float, until_s: float
-) -> dict[str, NodeSamples]:
-    excerpts = {node.name: read_aligned(recording, clocks, node.name, from_s, until_s - from_s) for node in array.nodes}
-    return {name: excerpt for name, excerpt in excerpts.items() if excerpt is not None}
+def calls_between(
+    recording: Recording,
+    array: Array,
+    clocks: FittedClocks,
+    from_s: float,
+    until_s: float,
+    starts: Iterable[KnownPosition] = (),
+    progress: Progress = no_progress,
+) -> list[ImagedCall]:
+    """The calls emitted between two times, in order."""
+    job, found = Job(recording, _with_levels(array), clocks, _method(starts)), []
+    for start_s, end_s in job.spans:
+        if start_s < until_s and end_s > from_s and from_s < clocks.end_s:
+            found += locate_span(job, (max(start_s, from_s), min(end_s, until_s))).untracked_calls
+            progress(min((end_s - from_s) / (until_s - from_s), 1.0))
+    return _imaged(found)
 
 
 def reach_s(array: Array) -> float:
-    """How far the excerpts must reach on either side of the time that is imaged."""
+    """How far the excerpts of `separate_calls` must reach on either side of the time."""
     return 2 * _crossing_s(array) + HALF_LONGEST_CALL_S
 
 
 def separate_calls(
-    excerpts: Mapping[str, NodeSamples], array: Array, time_s: float, starts: Iterable[Start] = ()
+    excerpts: Mapping[str, NodeSamples], array: Array, time_s: float, starts: Iterable[KnownPosition] = ()
 ) -> list[ImagedCall]:
-    """The calls that were in the air at `time_s`, from an excerpt of each node. The best supported comes first."""
-    crossing_s = _crossing_s(array)
-    return calls_between(excerpts, array, time_s - crossing_s, time_s + crossing_s, starts)
+    """The calls that were in the air at `time_s`, from an excerpt of each node; the loudest first."""
+    found: list[UntrackedCall] = []
+    locator = Locator(
+        _with_levels(array), _ExcerptClocks(excerpts), _method(starts), lambda call, _: found.append(call)
+    )
+    for node, (samples, _, rate_hz) in excerpts.items():
+        locator.feed(Block(node, 0, 0, samples, round(rate_hz)))
+    locator.finish()
+    # A call at an end of the excerpts may be cut short, so it has no say in where the others were.
+    calls = _imaged(each for each in found if abs(each.call.time_s - time_s) < _crossing_s(array))
+    return sorted(calls, key=lambda call: math.inf if call.level_db is None else -call.level_db)
 
 
-def calls_between(
-    excerpts: Mapping[str, NodeSamples], array: Array, from_s: float, until_s: float, starts: Iterable[Start] = ()
-) -> list[ImagedCall]:
-    """The calls emitted between two times. The excerpts should reach `reach_s` beyond them."""
-    clusters = [cluster for cluster in clusters_of(array) if cluster.gives_direction]
-    if len(clusters) < 2:
-        cause = "imaging calls needs two clusters of three or more microphones within 20 cm, and it has fewer"
-        raise InputError("the array", cause, "Use `noctule locate`, or `noctule bearings` for a single node")
-    speed_m_s, volume, crossing_s = speed_of_sound(array.air), volume_of(array), _crossing_s(array)
-    starts = [start for start in starts if from_s - crossing_s <= start.time_s <= until_s + crossing_s]
-    wavefronts = []
-    for cluster in clusters:
-        excerpt = excerpts.get(cluster.node.name)
-        if excerpt is not None and (cells := cells_of(cluster, excerpt, array.band_hz, speed_m_s)):
-            front = front_of(cells.cluster, volume)
-            hints = [_hint(cluster, start, speed_m_s) for start in starts]
-            # The search begins early, because an echo can be recognised only if its call has been found too.
-            wavefronts += find_wavefronts(cells, front, from_s - crossing_s / 2, until_s + crossing_s, hints, speed_m_s)
+@dataclass(frozen=True)
+class _ExcerptClock:
+    first_s: float
+    rate_hz: float
 
-    origins = find_origins(wavefronts, speed_m_s, speed_of_sound_relative_sd(array.air))
-    calls = callers(origins, array, starts, crossing_s, lone_pair=len(clusters) == 2)
-    return [call for call in calls if from_s <= call.time_s < until_s]
+    def time_s(self, frame: float) -> float:
+        return self.first_s + frame / self.rate_hz
+
+    def frame(self, time_s: float) -> float:
+        return (time_s - self.first_s) * self.rate_hz
+
+    def sd_s(self, time_s: float) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class _ExcerptClocks:
+    excerpts: Mapping[str, NodeSamples]
+
+    def clock(self, node: str, stream: int) -> _ExcerptClock:
+        return _ExcerptClock(*self.excerpts[node][1:])
+
+
+def _method(starts: Iterable[KnownPosition]) -> Method:
+    return Method(expected_m=tuple(tuple(start.position_m.tolist()) for start in starts))
+
+
+def _with_levels(array: Array) -> Array:
+    """A node with no calibration gives its levels relative to its full scale."""
+    return replace(array, nodes=tuple(replace(node, full_scale_db=node.full_scale_db or 0.0) for node in array.nodes))
+
+
+def _imaged(untracked_calls: Iterable[UntrackedCall]) -> list[ImagedCall]:
+    imaged = []
+    for call in smoothed(untracked_calls):
+        level_db = max(
+            (each.apparent_level_db for each in call.hearings if each.apparent_level_db is not None), default=None
+        )
+        names = tuple(each.name for each in call.hearings if each.used)
+        imaged.append(ImagedCall(call.time_s, call.position_m, call.covariance_m2, level_db, names))
+    return imaged
 
 
 def _crossing_s(array: Array) -> float:
-    """The longest travel time from anywhere in the volume to a node."""
+    """The longest that a call can be on its way to a microphone."""
     volume = volume_of(array)
     corners = np.array(list(product(*zip(volume.min_m, volume.max_m, strict=True))))
     farthest_m = max(np.linalg.norm(corners - node.world_microphones_m[0], axis=1).max() for node in array.nodes)
     return float(min(farthest_m, OPEN_REACH_M) / speed_of_sound(array.air))
-
-
-def _hint(cluster: Cluster, start: Start, speed_m_s: float) -> Hint:
-    offset = start.position_m - cluster.centre_m
-    range_m = float(np.linalg.norm(offset)) + 1e-9
-    sd_rad = math.hypot(cluster.angle_sd_rad, START_SD_M / range_m, cluster.position_sd_m / range_m)
-    return Hint(start.time_s + range_m / speed_m_s, Cone(offset / range_m, min(3 * sd_rad, math.pi)))

@@ -3,30 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from noctule.alignment import fit_clocks
-from noctule.association.judging import ImagedCall
 from noctule.cage.air import speed_of_sound_relative_sd
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of
 from noctule.dsp.stft import BAT_BAND_HZ
 from noctule.errors import InputError
 from noctule.imaging import acoular_files
-from noctule.imaging.calls import calls_between, reach_s, read_excerpts
+from noctule.imaging.calls import calls_between
 from noctule.imaging.snapshots import snapshots_of
 from noctule.imaging.spectra import image_of, thread_pools
 from noctule.recording import Recording, array_for, open_recording
-from noctule.recording.blocks import Clocks
 from noctule.results.tables import write_csv
 from noctule.types import Floats, Progress, no_progress
 
 LOWEST_HZ, AUDIBLE_HZ = 20.0, 20e3
 CALL_BAND_RATIO = 1.25  # widens a single frequency each way, since at one frequency a cluster has many grating lobes
-CALLS_AT_ONCE_S, OVERLAP_S = 0.5, 1e-3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 COLUMNS = (
     *("source", "time_s", "x_m", "y_m", "z_m"),
@@ -42,7 +38,7 @@ class ImagedSource:
     time_s: float  # of a call's emission; for a steady source, the middle of the span
     position_m: Floats  # (3,)
     covariance_m2: Floats  # (3, 3)
-    level_db: float  # rms at 10 cm
+    level_db: float | None  # rms at 10 cm; None for a call whose level could not be measured
     level_unit: str  # "dB SPL", or "dBFS" where the array has no `full_scale_db`
 
 
@@ -108,7 +104,7 @@ def image(
     else:
         widening = CALL_BAND_RATIO if frequency_hz else 1.0
         in_band = replace(found, band_hz=(band[0] / widening, band[1] * widening))
-        calls = _calls(opened, in_band, clocks, span_s, lambda done: progress(0.1 + 0.9 * done))
+        calls = calls_between(opened, in_band, clocks, *span_s, (), lambda done: progress(0.1 + 0.9 * done))
         sources = [
             ImagedSource(call.time_s, call.position_m, call.covariance_m2, call.level_db, unit) for call in calls
         ]
@@ -123,27 +119,6 @@ def image(
         positions_m = np.reshape([source.position_m for source in sources], (-1, 3))
         write_picture(Path(picture), found, positions_m, [source.level_db for source in sources], unit, title)
     return sources
-
-
-def _calls(
-    recording: Recording, array: Array, clocks: Clocks, span_s: tuple[float, float], progress: Progress
-) -> list[ImagedCall]:
-    """All calls in the span, in order of time. The span is imaged in short parts, which bounds the memory."""
-    (start_s, end_s), reach, found = span_s, reach_s(array), [list[ImagedCall]()]
-    edges_s = np.linspace(start_s, end_s, math.ceil((end_s - start_s) / CALLS_AT_ONCE_S) + 1).tolist()
-    for from_s, until_s in pairwise(edges_s):
-        progress((from_s - start_s) / (end_s - start_s))
-        excerpts = read_excerpts(recording, array, clocks, from_s - reach, until_s + reach)
-        # The parts overlap, because a call on their boundary gets a slightly different time in each and could be lost.
-        calls = calls_between(excerpts, array, max(from_s - OVERLAP_S, start_s), until_s)
-        fresh = [call for call in calls if not any(_is_same(call, known) for known in found[-1])]
-        found.append(sorted(fresh, key=lambda call: call.time_s))
-    return list(chain(*found))
-
-
-def _is_same(call: ImagedCall, known: ImagedCall) -> bool:
-    near_m = 6 * math.sqrt(call.covariance_m2.trace())
-    return abs(call.time_s - known.time_s) < OVERLAP_S and math.dist(call.position_m, known.position_m) < near_m
 
 
 def _check_outputs(recording: Recording, out: str | Path | None, picture: str | Path | None, *inputs: object) -> None:
@@ -187,4 +162,5 @@ def _phase_holds(array: Array, band_hz: tuple[float, float]) -> bool:
 
 def _row(number: int, source: ImagedSource) -> list[object]:
     place = [*source.position_m.round(6).tolist(), *source.covariance_m2[np.triu_indices(3)].tolist()]
-    return [number, round(source.time_s, 6), *place, round(source.level_db, 2), source.level_unit]
+    level_db = None if source.level_db is None else round(source.level_db, 2)
+    return [number, round(source.time_s, 6), *place, level_db, source.level_unit]

@@ -1,18 +1,21 @@
 """From a fix to a row of the table: times, frequencies, levels, and each cluster's hearing."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from noctule.association.associator import Verdict
+from noctule.association.fixes import Fix, seen_motion
+from noctule.association.recent_calls import RecentCall
+from noctule.association.sounds import Sound
 from noctule.cage.air import Air
-from noctule.detection.detections import Detection
 from noctule.direction.arrival import Arrival
-from noctule.measures.level import levels_of
-from noctule.position.fix import Fix
+from noctule.direction.measuring import ExcerptSource
+from noctule.measures.direct_sound import direct_contour
+from noctule.measures.level import Levels, levels_of, peak_hz
 from noctule.position.model import TEMPLATE_STRETCH, VELOCITY
-from noctule.results.findings import Call, Hearing
-from noctule.tracking.motion import Motion
+from noctule.results.findings import Call, Hearing, JudgedSound, Unplaced
 from noctule.tracking.tracker import UntrackedCall
 
 POOR_FIT = 4.0  # a fit is flagged if its residuals have widened the covariance by more than this factor
@@ -20,15 +23,32 @@ LOOSE_CLOCK_M = 0.01
 
 
 def untracked_call_of(
-    call_id: int, fix: Fix, detection: Detection, air: Air, clipped: Collection[str]
+    call_id: int, recent: RecentCall, sources: Mapping[str, ExcerptSource], air: Air, clipped: Collection[str]
 ) -> UntrackedCall:
-    """`detection` is the seed. The clusters named in `clipped` give no level."""
-    solution, contour = fix.solution, detection.contour
+    """The row of a call that has a fix. The clusters named in `clipped` give no level."""
+    fix, body, detection = recent.fix, recent.body, recent.body.detection
+    assert fix is not None
+    solution = fix.solution
     # The seed heard the call stretched by its own Doppler shift, which the fit has found.
     own = 1 + float(solution.state[TEMPLATE_STRETCH])
-    first_s, last_s = ((contour.frame[[0, -1]] - detection.frame) / detection.stft.rate_hz * own).tolist()
+    if body is recent.sound:
+        contour = direct_contour(body, fix, sources)
+        levels = levels_of(fix, detection, contour, air, clipped)
+    else:
+        # The arrivals were measured on another part of the call, so they do not give this part's level.
+        away = solution.position_m - body.source.cluster.centre_m
+        contour, own = (
+            detection.contour,
+            1 - float(away @ solution.state[VELOCITY] / np.linalg.norm(away)) / solution.seen.speed_m_s,
+        )
+        levels = Levels(
+            [None] * len(fix.arrivals),
+            peak_hz(detection, contour, body.source.cluster.node, float(np.linalg.norm(away)), air),
+        )
+    first_s, last_s = (
+        (recent.first_s + (contour.frame[[0, -1]] - detection.frames[0]) / body.source.rate_hz) * own
+    ).tolist()
     middle_s = (first_s + last_s) / 2
-    levels = levels_of(fix, detection, air, clipped)
     hearings = [
         _hearing(fix, arrival, middle_s, float(solution.residuals[index, 0]), levels.apparent_db[index])
         for index, arrival in enumerate(fix.arrivals)
@@ -46,7 +66,7 @@ def untracked_call_of(
         call_id=call_id,
         time_s=solution.time_s + middle_s,
         position_m=solution.position_m,
-        covariance_m2=solution.covariance[:3, :3],
+        covariance_m2=solution.covariance[:3, :3] + solution.wind_covariance_m2,
         duration_s=max(last_s - first_s, detection.stft.hop_s),
         start_frequency_hz=float(contour.frequency_hz[0]) / own,
         end_frequency_hz=float(contour.frequency_hz[-1]) / own,
@@ -56,9 +76,36 @@ def untracked_call_of(
         flags=tuple(flag for flag, holds in flags.items() if holds),
         hearings=tuple(sorted(hearings, key=lambda hearing: (hearing.node, hearing.channel))),
     )
-    moving = slice(VELOCITY.stop)
-    seen = Motion(solution.time_s, solution.state[moving], solution.covariance[moving, moving].copy())
-    return UntrackedCall(call, seen)
+    return UntrackedCall(call, seen_motion(solution), solution.wind_covariance_m2)
+
+
+def unplaced_of(sound: Sound, reason: str) -> Unplaced:
+    start_s, end_s = sound.span_s
+    return Unplaced(
+        time_s=round((start_s + end_s) / 2, 7),
+        node=sound.source.cluster.node.name,
+        reason=str(reason),
+        duration_s=round(end_s - start_s + sound.detection.stft.hop_s, 5),
+        peak_frequency_hz=round(sound.detection.peak_hz(sound.detection.contour)),
+        snr_db=round(10 * math.log10(sound.detection.ridge.strength), 1),
+    )
+
+
+def judged_sound_of(verdict: Verdict) -> JudgedSound:
+    """Its duration and frequency are the spectrogram's rough ones, since most sounds are echoes."""
+    sound, call, detection = verdict.sound, verdict.call, verdict.sound.detection
+    return JudgedSound(
+        time_s=round((sound.start_s + sound.end_s) / 2, 5),
+        node=sound.source.cluster.node.name,
+        channel=sound.source.cluster.columns[0] + 1,
+        kind=verdict.kind.value,
+        call_id=None,
+        call_time_s=None if call is None or call.time_s is None else round(call.time_s, 7),
+        margin=round(verdict.margin, 1),
+        duration_s=round(sound.end_s - sound.start_s + detection.stft.hop_s, 5),
+        peak_frequency_hz=round(float(detection.stft.frequency_hz[detection.spectrum.argmax()])),
+        snr_db=round(10 * math.log10(detection.ridge.strength), 1),
+    )
 
 
 def _hearing(fix: Fix, arrival: Arrival, middle_s: float, residual_m: float | None, level_db: float | None) -> Hearing:
@@ -68,9 +115,7 @@ def _hearing(fix: Fix, arrival: Arrival, middle_s: float, residual_m: float | No
     range_m = math.sqrt(toward @ toward)
     direction = residual_deg = None
     if arrival.lobe is not None:
-        direction = arrival.bearing[0]
-        if cluster.normal is not None and (direction @ cluster.normal) * (toward @ cluster.normal) < 0:
-            direction = direction - 2 * (direction @ cluster.normal) * cluster.normal
+        direction = arrival.bearing_near(toward)
         residual_deg = math.degrees(2 * math.asin(min(1.0, float(np.linalg.norm(direction - toward / range_m)) / 2)))
     if residual_m is None:
         flight_s = arrival.time_s + arrival.stretch * (arrival.paths_instant_s - arrival.coupling_s) - solution.time_s

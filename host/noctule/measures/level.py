@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from noctule.association.fixes import Fix
 from noctule.cage.air import Air, absorption_db_per_m
 from noctule.cage.array import Node
-from noctule.detection.detections import Detection
+from noctule.detection.detections import Contour, Detection
 from noctule.measures.beam import fit_beam
-from noctule.position.fix import Fix
 from noctule.position.model import VELOCITY
 from noctule.types import Floats
 
@@ -33,9 +33,9 @@ class Levels:
     aim: Floats | None = None
 
 
-def levels_of(fix: Fix, detection: Detection, air: Air, clipped: Collection[str]) -> Levels:
+def levels_of(fix: Fix, detection: Detection, contour: Contour, air: Air, clipped: Collection[str]) -> Levels:
     """The seed's envelope gives the level over time. Other clusters differ from it as their spectra do."""
-    seed, position_m, contour = fix.arrivals[0], fix.solution.position_m, detection.contour
+    seed, position_m = fix.arrivals[0], fix.solution.position_m
     band_hz = seed.band_hz
     towards = fix.solution.seen.centres_m - position_m
     ranges_m = np.linalg.norm(towards, axis=1)
@@ -59,26 +59,34 @@ def levels_of(fix: Fix, detection: Detection, air: Air, clipped: Collection[str]
     if fix.template.is_sweep:
         envelope_db += 10 * math.log10(min(1.0, fix.template.direct_share / CLEAN_SHARE))
     envelope_db += _harmonics_db(detection, seed.cluster.node, float(ranges_m[0]), air)
-    peak_hz = float(frequency_hz[(envelope_db + np.interp(frequency_hz, band_hz, lost_db[0])).argmax()])
+    own_hz = peak_hz(detection, contour, seed.cluster.node, float(ranges_m[0]), air)
     if seed.cluster.name in clipped or contour.mean_square.sum() < LEAST_ROWS * contour.mean_square.max():
-        return Levels([None] * len(ranges_m), peak_hz)
+        return Levels([None] * len(ranges_m), own_hz)
     # Each spectrum is scaled so that the seed's equals the rms that it heard as the sweep passed through each band.
     order = np.argsort(frequency_hz)
     levels_db = spectra_db - spectra_db[0] + np.interp(band_hz, frequency_hz[order], envelope_db[order]) + lost_db
     swept = (band_hz >= frequency_hz.min()) & (band_hz <= frequency_hz.max())
-    swept[np.abs(band_hz - peak_hz).argmin()] = True
+    swept[np.abs(band_hz - own_hz).argmin()] = True
     levels_db = np.where(snr > LEAST_BAND_SNR, levels_db, np.nan)[:, swept]
     apparent_db = [_peak_db(row) for row in levels_db]
     if apparent_db[0] is None:
-        return Levels(apparent_db, peak_hz)
+        return Levels(apparent_db, own_hz)
     sd_db = np.sqrt(MICROPHONE_SD_DB**2 + 38 / (snr[:, swept] + 1e-9))
     velocity = fix.solution.state[VELOCITY]
     sure = velocity @ velocity > 4 * fix.solution.covariance[VELOCITY, VELOCITY].trace()
     beam = fit_beam(levels_db, sd_db, towards, band_hz[swept], velocity if sure else None, fix.solution.seen.speed_m_s)
     if beam is None:
-        return Levels(apparent_db, peak_hz)
+        return Levels(apparent_db, own_hz)
     source_db = _peak_db(beam.on_axis_db) if beam.level_sd_db <= WIDEST_LEVEL_SD_DB else None
-    return Levels(apparent_db, peak_hz, source_db, beam.aim if beam.aim_sd_deg <= WIDEST_AIM_SD_DEG else None)
+    return Levels(apparent_db, own_hz, source_db, beam.aim if beam.aim_sd_deg <= WIDEST_AIM_SD_DEG else None)
+
+
+def peak_hz(detection: Detection, contour: Contour, node: Node, range_m: float, air: Air) -> float:
+    """The frequency that held the most energy as the call left the animal, but for the Doppler shift."""
+    frequency_hz = detection.stft.frequency_hz
+    return detection.peak_hz(
+        contour, absorption_db_per_m(air, frequency_hz) * range_m - node.response.gain_db(frequency_hz, 0)
+    )
 
 
 def _harmonics_db(detection: Detection, node: Node, range_m: float, air: Air) -> float:

@@ -1,4 +1,4 @@
-"""Joins the stages: sounds are detected, followed up to positions, cleared of echoes, and put on tracks."""
+"""Joins the stages: sounds are detected and judged, and the calls among them are placed and put on tracks."""
 
 from noctule.pipeline.health import MicrophoneHealth
 from noctule.pipeline.locator import Locator

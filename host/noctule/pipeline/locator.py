@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
-from noctule.association import echoes
-from noctule.association.echoes import Sound
-from noctule.association.finder import Finder
-from noctule.cage.air import Air, speed_of_sound
+from noctule.association.associator import Associator
+from noctule.association.fixes import Fix
+from noctule.association.recent_calls import RecentCall
+from noctule.association.sounds import Sound
+from noctule.cage.air import Air
 from noctule.cage.array import Array
 from noctule.cage.clusters import clusters_of
 from noctule.detection.cluster_detector import ClusterDetector
 from noctule.detection.method import Method
 from noctule.errors import InputError
-from noctule.measures.call import untracked_call_of
+from noctule.measures.call import judged_sound_of, unplaced_of, untracked_call_of
 from noctule.pipeline.health import MicrophoneHealth
 from noctule.pipeline.node_input import NodeInput
+from noctule.position.model import Medium
 from noctule.recording.blocks import Block, Clocks
-from noctule.results.findings import Findings, Reason, Unplaced
+from noctule.results.findings import Findings, Unplaced
 from noctule.tracking.tracker import Tracker, UntrackedCall, placed
 
 MOST_CLUSTERS = 256
@@ -36,33 +39,31 @@ class Locator:
         array: Array,
         clocks: Clocks,
         method: Method | None = None,
-        watch: Callable[[UntrackedCall, Sound], None] | None = None,
+        watch: Callable[[UntrackedCall, Fix], None] | None = None,
         watch_unplaced: Callable[[Unplaced, Sound], None] | None = None,
     ) -> None:
         method, clusters = method or Method(), clusters_of(array)
         if len(clusters) > MOST_CLUSTERS:
             cause = f"it has {len(clusters)} boards and single microphones, and {MOST_CLUSTERS} is the limit"
             raise InputError("the array", cause, "Locate with those nearest to the animals")
-        self._clocks, self._tracker = clocks, Tracker()
-        self._finder = Finder(array, self._tracker)
+        self._array, self._clocks = array, clocks
+        self._associator, self._tracker = Associator(array, method), Tracker()
         self._inputs = {
             node.name: NodeInput(node, [each for each in clusters if each.node is node], array.band_hz, method)
             for node in array.nodes
         }
-        self._learns_delays = method.learns_delays
         self._watch, self._watch_unplaced = watch, watch_unplaced
         self._last_fed_s: dict[NodeInput, float] = {}  # how far the foremost node was when each last sent something
-        self._held: list[Sound] = []  # until nothing can turn up that would show them to be echoes
-        self._first_s, self._done_s = math.inf, -math.inf
-        self._count = 0
+        self._first_s, self._count = math.inf, 0
 
     @property
     def air(self) -> Air:
-        return self._finder.air
+        return self._array.air
 
     @air.setter
     def air(self, air: Air) -> None:
-        self._finder.air = air
+        self._array = replace(self._array, air=air)
+        self._associator.examiner.medium = Medium.of(self._array)
 
     def health(self, node: str) -> list[MicrophoneHealth]:
         return self._inputs[node].health.microphones()
@@ -70,8 +71,8 @@ class Locator:
     def feed(self, block: Block) -> Findings:
         """What has become certain with this block."""
         fed = self._inputs[block.node]
-        lead_s = min(max(fed.received_s - self._done_s, 0.0), LONGEST_LAG_S) if fed.clock else 0.0
-        notices = fed.feed(block, self._clocks, PATIENCE_S + 4 * self._finder.span_s + lead_s)
+        lead_s = min(max(fed.received_s - self._associator.done_s, 0.0), LONGEST_LAG_S) if fed.clock else 0.0
+        notices = fed.feed(block, self._clocks, PATIENCE_S + 4 * self._associator.span_s + lead_s)
         self._take(fed)
         self._last_fed_s[fed] = foremost_s = max(node_input.received_s for node_input in self._inputs.values())
         awaited = [
@@ -95,76 +96,34 @@ class Locator:
 
     def _take(self, node_input: NodeInput) -> None:
         for timed in node_input.take():
-            if timed.time_s > self._done_s - self._finder.span_s:
-                self._finder.add(timed)
+            self._associator.add(timed)
 
     def _advance(self, judged_s: float, received_s: float) -> Findings:
-        findings, speed_m_s = Findings(), speed_of_sound(self.air)
+        findings = Findings()
         sources = [source for node_input in self._inputs.values() if node_input.clock for source in node_input.sources]
-        while True:
-            sound, done_s = self._finder.step(sources, judged_s, received_s)
-            self._done_s = max(self._done_s, done_s)
-            self._held += [sound] if sound else []
-            due = [each for each in self._held if each.last_s <= done_s]
-            self._held = [each for each in self._held if each.last_s > done_s]
-            for each in sorted(due, key=lambda e: e.fix.solution.time_s if e.fix and e.is_placed else math.inf):
-                self._give(each, sources, speed_m_s, findings)
-            if sound is None:
-                return findings
+        for verdict in self._associator.advance(sources, judged_s, received_s):
+            if verdict.call is not None and verdict.call.sound is verdict.sound:
+                self._give(verdict.call, sources, findings)
+            findings.sounds.append(judged_sound_of(verdict))
+        return findings
 
-    def _give(self, sound: Sound, sources: list[ClusterDetector], speed_m_s: float, findings: Findings) -> None:
-        untracked = self._untracked(sound, sources, speed_m_s) if sound.is_placed else None
-        if untracked is not None:
-            call, state = self._tracker.add(untracked)
-            findings.calls.append(placed(call, untracked.seen, state))
-            self._count, sound.is_given = self._count + 1, True
-            if self._learns_delays and sound.fix:
-                self._finder.delays.learn(sound.fix.arrivals, sound.fix.solution)
-            if self._watch is not None:
-                self._watch(untracked, sound)
-        elif sound.reason and not echoes.is_accounted_for(sound, self._finder.sounds, self._finder.span_s, speed_m_s):
-            findings.unplaced.append(_unplaced(sound))
-            sound.is_given = True
+    def _give(self, recent: RecentCall, sources: list[ClusterDetector], findings: Findings) -> None:
+        """Add a call's row to the findings, and tell the association its time and its animal's motion."""
+        if recent.fix is None or recent.reason:
+            findings.unplaced.append(unplaced := unplaced_of(recent.sound, recent.reason))
+            recent.time_s = unplaced.time_s
             if self._watch_unplaced is not None:
-                self._watch_unplaced(findings.unplaced[-1], sound)
-
-    def _untracked(self, sound: Sound, sources: list[ClusterDetector], speed_m_s: float) -> UntrackedCall | None:
-        """None for an echo, and for a call that another of its sounds has placed better."""
-        assert sound.fix is not None
-        others = [other for other in self._finder.sounds if other is not sound]
-        repeats = [other for other in others if other.fix and echoes.is_repeat(sound, other)]
-        rivals = repeats + [other for other in others if sound.is_doubtful and other.is_during(sound.timed)]
-        beaten = any(other.is_placed and (other.is_given or other.outranks(sound)) for other in rivals)
-        if beaten or echoes.is_shred(sound, others, speed_m_s):
-            sound.is_echo = True
-            return None
+                self._watch_unplaced(unplaced, recent.sound)
+            return
+        span_s = self._associator.calls.span_s
         clipped = {
-            source.cluster.name for source in sources if source.clips and source.is_clipped(*sound.span_at_s(source))
+            each.cluster.name for each in sources if each.clips and each.is_clipped(*span_s(recent, each.cluster))
         }
-        untracked = untracked_call_of(self._count + 1, sound.fix, sound.timed.detection, self.air, clipped)
-        others, on_track = [other for other in others if other not in repeats], self._tracker.continues(untracked)
-        if not (on_track and sound.fix.solution.sd_m < echoes.SHARP_M):
-            suspects = [
-                other for other in others if not (on_track and sound.fix.is_firm) or echoes.is_same_call(sound, other)
-            ]
-            sound.is_echo = echoes.is_image(sound, suspects, speed_m_s)
-        if not (on_track and (sound.fix.is_firm or sound.fix.solution.sd_m < echoes.SHARP_M)) and not sound.is_echo:
-            if echoes.is_reverberation(sound, others, speed_m_s):
-                sound.is_echo = True
-            elif not sound.fix.is_firm:
-                sound.reason = Reason.FEW
-            elif "poor_fit" in untracked.call.flags and self._tracker.passes_near(untracked):
-                sound.reason = Reason.DISAGREE  # an animal that is tracked, heard partly by way of an echo
-        return untracked if sound.is_placed else None
-
-
-def _unplaced(sound: Sound) -> Unplaced:
-    (start_s, end_s), contour = sound.timed.span_s, sound.timed.detection.contour
-    return Unplaced(
-        time_s=round((start_s + end_s) / 2, 7),
-        node=sound.timed.source.cluster.node.name,
-        reason=str(sound.reason),
-        duration_s=round(max(end_s - start_s, sound.timed.detection.stft.hop_s), 5),
-        peak_frequency_hz=round(float(contour.frequency_hz[contour.mean_square.argmax()])),
-        snr_db=round(10 * math.log10(sound.timed.detection.strength + sound.timed.detection.ridge.tone_ratio), 1),
-    )
+        self._count += 1
+        by_name = {each.cluster.name: each for each in [*sources, recent.sound.source]}
+        untracked = untracked_call_of(self._count, recent, by_name, self.air, clipped)
+        call, recent.motion = self._tracker.add(untracked)
+        recent.time_s = call.time_s
+        findings.calls.append(placed(call, untracked, recent.motion))
+        if self._watch is not None:
+            self._watch(untracked, recent.fix)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -17,14 +17,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from noctule.alignment import FittedClocks, blocks_in_time_order, fit_clocks
-from noctule.association.echoes import Sound
+from noctule.association.fixes import Fix
 from noctule.cage.array import Array
 from noctule.cage.array_file import array_to_toml
 from noctule.detection.method import Method
 from noctule.dsp.stft import Stft
 from noctule.pipeline.locator import Locator
 from noctule.recording import Recording, array_for, open_recording
-from noctule.results.findings import Call, Findings, Notice, Unplaced
+from noctule.results.findings import Call, Findings, JudgedSound, Notice, Unplaced
 from noctule.tracking.tracker import UntrackedCall, smooth_in_order
 from noctule.types import Progress, no_progress
 
@@ -64,6 +64,7 @@ class Part:
     untracked_calls: list[UntrackedCall] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    sounds: list[JudgedSound] = field(default_factory=list)
 
 
 def locate(
@@ -74,12 +75,13 @@ def locate(
     time_expansion: float | None = None,
     workers: int = 1,
     each_call: Callable[[Call], None] | None = None,
+    each_sound: Callable[[JudgedSound], None] | None = None,
     progress: Progress = no_progress,
 ) -> Findings:
     """Find where each call in a recording was made, and put the calls on tracks.
 
     A capture needs no `array`. More `workers` are processes, so a script that asks for them needs a main guard.
-    With `each_call`, the calls are handed to that in order and not kept, so that memory does not grow.
+    With `each_call` and `each_sound`, those rows are handed over in order and not kept, so that memory does not grow.
     """
     job = prepare(recording, array, method, time_expansion, lambda share: progress(ALIGNMENT_SHARE * share))
     spans = job.spans
@@ -90,7 +92,7 @@ def locate(
             yield part
 
     with _mapper(job, min(workers, len(spans))) as each:
-        findings = join(job, told(each(spans)), each_call)
+        findings = join(job, told(each(spans)), each_call, each_sound)
     findings.settings["time_expansion"] = time_expansion
     return findings
 
@@ -109,21 +111,20 @@ def prepare(
     return Job(opened, array, fit_clocks(opened, array, progress), method or Method())
 
 
-def locate_span(
-    job: Job, span: tuple[float, float], watch: Callable[[UntrackedCall, Sound], None] | None = None
-) -> Part:
+def locate_span(job: Job, span: tuple[float, float], watch: Callable[[UntrackedCall, Fix], None] | None = None) -> Part:
     """The calls made within a span. `watch` sees each with the measurements behind it."""
     _keep_freed_memory()
     (start_s, end_s), part = span, Part()
 
-    def keep(untracked: UntrackedCall, sound: Sound) -> None:
+    def keep(untracked: UntrackedCall, fix: Fix) -> None:
         if start_s <= untracked.call.time_s < end_s:
             part.untracked_calls.append(untracked)
             if watch is not None:
-                watch(untracked, sound)
+                watch(untracked, fix)
 
     def gather(findings: Findings) -> None:
         part.unplaced += [each for each in findings.unplaced if start_s <= each.time_s < end_s]
+        part.sounds += [each for each in findings.sounds if start_s <= (each.call_time_s or each.time_s) < end_s]
         part.notices += findings.notices
 
     first_s = max(start_s - LEAD_ROWS * job.row_s, job.clocks.start_s)
@@ -137,16 +138,27 @@ def locate_span(
     return part
 
 
-def join(job: Job, parts: Iterable[Part], each_call: Callable[[Call], None] | None = None) -> Findings:
+def join(
+    job: Job,
+    parts: Iterable[Part],
+    each_call: Callable[[Call], None] | None = None,
+    each_sound: Callable[[JudgedSound], None] | None = None,
+) -> Findings:
     """Smooth the calls of all the spans, given in order."""
     findings = Findings(notices=list(job.clocks.notices))
     faults: dict[tuple[str, str, int | None], Notice] = {}
 
     def untracked_calls() -> Iterator[UntrackedCall]:
+        before = 0
         for part in parts:
             findings.unplaced += sorted(part.unplaced, key=lambda each: each.time_s)
             faults.update({(notice.node, notice.kind, notice.channel): notice for notice in part.notices})
-            yield from sorted(part.untracked_calls, key=lambda each: each.call.time_s)
+            calls = sorted(part.untracked_calls, key=lambda each: each.call.time_s)
+            ids: dict[float | None, int] = {round(each.call.time_s, 7): n for n, each in enumerate(calls, before + 1)}
+            before += len(calls)
+            for sound in sorted(part.sounds, key=lambda each: each.time_s):
+                (each_sound or findings.sounds.append)(replace(sound, call_id=ids.get(sound.call_time_s)))
+            yield from calls
 
     for call in smooth_in_order(untracked_calls()):
         (each_call or findings.calls.append)(call)

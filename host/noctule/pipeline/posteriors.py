@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from noctule.alignment import FittedClocks, fit_clocks
-from noctule.association.echoes import Sound
+from noctule.association.fixes import Fix
+from noctule.association.sounds import Sound
 from noctule.cage.air import speed_of_sound
 from noctule.cage.array import Array, Volume
 from noctule.cage.clusters import clusters_of, volume_of
 from noctule.detection.method import Method
 from noctule.direction import grid
-from noctule.direction.arrival import reach_s, spectra_at, through_filter
+from noctule.direction.arrival import beams_of, reach_s, spectra_at
 from noctule.errors import InputError
 from noctule.pipeline.offline import Job, locate_span
 from noctule.pipeline.single_node import run_alone
@@ -55,9 +56,8 @@ def position_posterior(
     job = Job(opened, array, clocks or fit_clocks(opened, array), Method())
     found: list[tuple[Call, Solution]] = []
 
-    def keep(untracked: UntrackedCall, sound: Sound) -> None:
-        assert sound.fix is not None
-        found.append((untracked.call, sound.fix.solution))
+    def keep(untracked: UntrackedCall, fix: Fix) -> None:
+        found.append((untracked.call, fix.solution))
 
     locate_span(job, (time_s - NEAR_S, time_s + NEAR_S), keep)
     if not found:
@@ -82,14 +82,14 @@ def direction_posterior(
     found, speed_m_s = [], speed_of_sound(array.air)
 
     def keep(call: Unplaced, sound: Sound) -> None:
-        source, template, peak = sound.timed.source, sound.template, sound.timed.peak
+        source, template, peak = sound.source, sound.template, sound.peak
+        assert template is not None
         reach = reach_s(source.cluster, template, speed_m_s)
         excerpt = source.excerpt(peak.time_s - reach, peak.time_s + reach)
         if excerpt is not None and sound.seed is not None and abs(call.time_s - time_s) < NEAR_S:
             frequency_hz, spectra = spectra_at(excerpt, source.cluster, template, peak)
-            matched = through_filter(frequency_hz, spectra, template, peak)
             front = grid.front_of(source.cluster, volume_of(array))
-            beams = grid.steer(source.cluster, front, frequency_hz, matched, template.centre_hz, speed_m_s, FINENESS)
+            beams = beams_of(source.cluster, front, frequency_hz, spectra, template, peak, speed_m_s, FINENESS)
             found.append(DirectionPosterior(call.time_s, beams.directions.T, grid.posterior(beams)))
 
     alone = replace(array, nodes=(board.node.with_only(board.members),))

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from noctule.alignment import FittedClocks
 from noctule.alignment.curve import lone_clock
-from noctule.association.echoes import Sound
+from noctule.association.sounds import Sound
 from noctule.cage.air import Air
 from noctule.cage.array import Array, Node
 from noctule.cage.clusters import clusters_of

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from noctule.association.search import Search
-from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.association.places import PlacePrior, choose
+from noctule.association.reliability import UNMATCHED_SHARE
+from noctule.association.search import Context, Search
 from noctule.cage.array import Array
 from noctule.cage.clusters import Cluster, clusters_of, volume_of
 from noctule.detection.detections import Detection
 from noctule.detection.noise import FAINTEST
 from noctule.detection.regions import RISE_ROWS, SOUND_RATIO, regions_in
-from noctule.detection.ridges import Ridge
-from noctule.detection.template import extent, own_template
-from noctule.direction.arrival import Arrival
+from noctule.detection.ridges import ridges_of
+from noctule.detection.template import own_template
+from noctule.direction.arrival import MISMATCH_SD_S, Arrival
 from noctule.direction.grid import front_of
 from noctule.direction.measuring import measure_peak
 from noctule.dsp.excerpt import Excerpt, fast_length
@@ -24,15 +25,15 @@ from noctule.dsp.matched_filter import Peak
 from noctule.dsp.stft import Stft
 from noctule.dsp.template import Template
 from noctule.errors import InputError
-from noctule.position.delays import Delays
-from noctule.position.fix import Fix, Setting
+from noctule.position.boards import UNKNOWN_MISMATCH_M, Boards
+from noctule.position.model import Medium
 from noctule.results.findings import Bearing, Call
 from noctule.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class _Window:
-    """A `ExcerptSource` with nothing but these samples."""
+    """An `ExcerptSource` with nothing but these samples."""
 
     cluster: Cluster
     samples: Floats  # (members, frames)
@@ -59,17 +60,19 @@ class _Window:
     def clock_sd_s(self, time_s: float) -> float:
         return 0.0
 
-    def loudest(self, array: Array) -> tuple[Template, Arrival] | None:
-        stft, hush = self.stft, np.ones((RISE_ROWS, len(self.noise)), np.float32)
-        regions = regions_in(np.vstack([hush, self.power / self.noise]), -RISE_ROWS)
-        region = max(regions, key=lambda each: each.prominence, default=None)
-        if region is None or region.prominence < SOUND_RATIO:
+    def loudest(self, array: Array, speed_m_s: float) -> tuple[Template, Peak, Arrival] | None:
+        # Silence before the window lets a call that begins with it have an onset.
+        stft, power = self.stft, np.vstack([np.tile(self.noise, (RISE_ROWS, 1)), self.power])
+        ratio = power / self.noise
+        ridges = ridges_of(ratio, regions_in(ratio, 0), np.zeros(len(self.noise), int))
+        ridge = max(ridges, key=lambda each: each.prominence, default=None)
+        if ridge is None or ridge.prominence < SOUND_RATIO:
             return None
-        detection = Detection(stft, 0, Ridge(region, [], []), self.power[region.row : region.end])
-        template = own_template(detection, self._cut(*extent(detection), 1)[0], self.noise, stft.rate_hz)
-        peak = Peak(detection.frame / stft.rate_hz, 0.0, math.inf)
-        arrival = measure_peak(self, template, peak, front_of(self.cluster, _volume(array)), speed_of_sound(array.air))
-        return None if arrival is None or template.is_tone else (template, arrival)
+        detection = Detection(stft, -RISE_ROWS * stft.hop, ridge, power, self.noise)
+        template = own_template(detection, lambda first, count: self._cut(first, count, 1)[0], stft.rate_hz)
+        peak, cone = Peak(detection.frame / stft.rate_hz, 0.0, math.inf), front_of(self.cluster, _volume(array))
+        arrival = template and measure_peak(self, template, peak, cone, speed_m_s, UNKNOWN_MISMATCH_M)
+        return (template, peak, arrival) if template and arrival else None
 
     def _cut(self, first: int, count: int, microphones: int | None) -> Floats:
         """Beyond its ends the window is mirrored, which keeps up the noise and matches no sweep."""
@@ -82,8 +85,10 @@ def bearing_in(samples: Floats, rate_hz: float, array: Array, node: str) -> Bear
     board = next((each for each in _clusters(array) if each.name == node and each.gives_direction), None)
     if board is None:
         raise InputError(node, "the array has no board of that name", "Give the name of one of its nodes")
-    found = _Window.of(board, samples, _stft(rate_hz, array.band_hz)).loudest(array)
-    return found and found[1].as_bearing()
+    speed_m_s = Medium.of(array).speed_m_s
+    found = _Window.of(board, samples, _stft(rate_hz, array.band_hz)).loudest(array, speed_m_s)
+    # With no other calls to judge the board by, its error comes from this call's own misfit.
+    return found and replace(found[2], mismatch_m=MISMATCH_SD_S * speed_m_s).as_bearing()
 
 
 def position_in(samples: Mapping[str, Floats], rate_hz: float, array: Array) -> Call | None:
@@ -91,19 +96,25 @@ def position_in(samples: Mapping[str, Floats], rate_hz: float, array: Array) -> 
 
     With no track to tell its velocity, it is less sure than the position that `locate` gives.
     """
-    stft, speed_m_s = _stft(rate_hz, array.band_hz), speed_of_sound(array.air)
+    stft, medium = _stft(rate_hz, array.band_hz), Medium.of(array)
     windows = [
         _Window.of(each, samples[each.node.name], stft) for each in _clusters(array) if each.node.name in samples
     ]
     windows.sort(key=lambda window: -window.power.max() / window.noise[0])
-    found = windows[0].loudest(array) if windows else None
+    found = windows[0].loudest(array, medium.speed_m_s) if windows else None
     if found is None:
         return None
-    setting = Setting(_volume(array), speed_m_s, speed_of_sound_relative_sd(array.air), Delays(speed_m_s))
-    fix = Search(found[1], windows[0], windows[1:], found[0], setting).best()
-    if not isinstance(fix, Fix) or not fix.is_firm or not fix.is_inside or fix.rival_m is not None:
+    (template, peak, seed), boards = found, Boards(medium.speed_m_s)
+    prior = PlacePrior(_volume(array), np.array([window.cluster.centre_m for window in windows]))
+    fixes = Search(boards.corrected(seed), peak, windows, template, Context(medium, boards, prior)).fixes()
+    if not fixes:
         return None
-    return Call(1, fix.solution.time_s, fix.solution.position_m, fix.solution.covariance[:3, :3])
+    log_odds = np.array([prior.log_odds(fix) for fix in fixes]) - math.log(UNMATCHED_SHARE)
+    fix, reason = choose(fixes, log_odds, [1.0] * len(fixes), prior)
+    if fix is None or reason:
+        return None
+    solution = fix.solution
+    return Call(1, solution.time_s, solution.position_m, solution.covariance[:3, :3] + solution.wind_covariance_m2)
 
 
 _clusters = lru_cache(maxsize=8)(clusters_of)

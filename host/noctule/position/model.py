@@ -6,22 +6,40 @@ cluster shares. So the pairs inside a cluster weigh far more than those between 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from noctule.cage.air import speed_of_sound, speed_of_sound_relative_sd
+from noctule.cage.array import Array
+from noctule.cage.clusters import wind_sd_of
 from noctule.direction.arrival import Arrival
 from noctule.types import Booleans, Floats
 
 DRAUGHT_M_S = 0.06  # in a room that feels still
+GUST_SHARE = 0.5  # of the wind's speed and its uncertainty, by which the air along one path differs from the mean
 DRAUGHT_LENGTH_M = 1.0  # over which a draught blows one way
 RECESSION_SD_M_S = 0.2  # from one call's stretch, however loud: its template is never exact
-VAGUE_M_S = 2.0  # a stretch that is known less well than this is more often wrong than its error says
 
 # The unknowns. Times are in metres of path, counted from `Observations.origin_s`.
 POSITION, VELOCITY = slice(0, 3), slice(3, 6)
 EMISSION, SLOWNESS, TEMPLATE_STRETCH = 6, 7, 8  # the air's slowness and the template's own stretch are relative
 UNKNOWNS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Medium:
+    """The air, as far as it decides the time that sound takes."""
+
+    speed_m_s: float
+    slowness_sd: float  # relative
+    wind_m_s: Floats  # (3,)
+    wind_sd_m_s: float
+
+    @staticmethod
+    def of(array: Array) -> "Medium":
+        air = array.air
+        return Medium(speed_of_sound(air), speed_of_sound_relative_sd(air), np.array(air.wind_m_s), wind_sd_of(array))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +61,12 @@ class Observations:
     paths_m: Floats  # (C, M) inside the cluster, from the carrier
     paths_sd_m: Floats  # (C, M)
     paths_instant_s: Floats  # (C,)
+    wind_m_s: Floats = field(default_factory=lambda: np.zeros(3))
+    wind_sd_m_s: float = 0.0
 
     @staticmethod
-    def of(arrivals: Sequence[Arrival], clock_sd_s: Sequence[float], speed_m_s: float) -> "Observations":
+    def of(arrivals: Sequence[Arrival], clock_sd_s: Sequence[float], medium: Medium) -> "Observations":
+        speed_m_s = medium.speed_m_s
         count, most = len(arrivals), max(len(arrival.paths_m) for arrival in arrivals)
         offsets_m, present = np.zeros((count, most, 3)), np.zeros((count, most), bool)
         paths_m, paths_sd_m = np.zeros((count, most)), np.ones((count, most))
@@ -73,7 +94,16 @@ class Observations:
         position_sd_m, angle_sd_rad, path_m, path_sd_m, coupling_s, recession_m_s, recession_sd_m_s = columns
         return Observations(
             *(speed_m_s, origin_s, centres_m, offsets_m, present, position_sd_m, angle_sd_rad, path_m, path_sd_m),
-            *(coupling_s, recession_m_s, recession_sd_m_s, paths_m, paths_sd_m, instant_s),
+            *(
+                coupling_s,
+                recession_m_s,
+                recession_sd_m_s,
+                paths_m,
+                paths_sd_m,
+                instant_s,
+                medium.wind_m_s,
+                medium.wind_sd_m_s,
+            ),
         )
 
 
@@ -84,11 +114,15 @@ def predict(seen: Observations, state: Floats) -> Floats:
     """
     position, velocity = state[..., None, POSITION], state[..., None, VELOCITY]
     emission_m, slowness, own_stretch = (state[..., None, index] for index in (EMISSION, SLOWNESS, TEMPLATE_STRETCH))
+    # A wavefront drifts with the wind, so each cluster hears the caller downwind of where it was.
     away = position - seen.centres_m
+    away = away + _length(away)[..., None] * (seen.wind_m_s / seen.speed_m_s)
     range_m = _length(away)
     recession_m_s = (away * velocity).sum(axis=-1) / range_m * (1 + own_stretch) + seen.speed_m_s * own_stretch
     then = away + velocity * seen.paths_instant_s[:, None]
     inside_m = (_length(then[..., None, :] - seen.offsets_m) - _length(then)[..., None]) * (1 + slowness[..., None])
+    # A wavefront crosses a cluster at the speed of sound plus that of the wind along its way.
+    inside_m = inside_m / (1 - away @ seen.wind_m_s / (range_m * seen.speed_m_s))[..., None]
     # The envelope is timed at all of a cluster's microphones, which the wavefront's curve keeps behind its centre.
     behind_m = (inside_m * seen.present).sum(axis=-1) / np.maximum(seen.present.sum(axis=-1), 1)
     path_m = emission_m + range_m * (1 + slowness) + behind_m + recession_m_s * seen.coupling_s
@@ -122,19 +156,23 @@ def jacobian(seen: Observations, state: Floats) -> Floats:
     return result
 
 
+def path_variance_m2(seen: Observations, range_m: Floats) -> Floats:
+    """(C,) of each cluster's path: from its own measurement, its survey and the uneven air on the way."""
+    draught = math.hypot(DRAUGHT_M_S, *(GUST_SHARE * seen.wind_m_s), GUST_SHARE * seen.wind_sd_m_s) / seen.speed_m_s
+    return np.asarray(seen.path_sd_m**2 + seen.position_sd_m**2 + draught**2 * DRAUGHT_LENGTH_M * range_m)
+
+
 def whitener(seen: Observations, state: Floats) -> Floats:
     """(C, 2 + M, 2 + M) that makes each cluster's errors independent and of unit variance, stated survey included."""
     away = state[POSITION] - seen.centres_m
     range_m = _length(away)
     unit = away / range_m[:, None]
-    draught = DRAUGHT_M_S / seen.speed_m_s
     turn_variance = seen.angle_sd_rad**2 + (seen.position_sd_m / range_m) ** 2
     count, most = seen.paths_m.shape
     result = np.zeros((count, 2 + most, 2 + most))
-    result[:, 0, 0] = (seen.path_sd_m**2 + seen.position_sd_m**2 + draught**2 * DRAUGHT_LENGTH_M * range_m) ** -0.5
+    result[:, 0, 0] = path_variance_m2(seen, range_m) ** -0.5
     turned = (state[VELOCITY] @ state[VELOCITY]) * (seen.position_sd_m / range_m) ** 2
-    recession_sd_m_s = seen.recession_sd_m_s * (1 + seen.recession_sd_m_s / VAGUE_M_S)
-    result[:, 1, 1] = (recession_sd_m_s**2 + RECESSION_SD_M_S**2 + turned) ** -0.5
+    result[:, 1, 1] = (seen.recession_sd_m_s**2 + RECESSION_SD_M_S**2 + turned) ** -0.5
     if most > 1:
         across = seen.offsets_m - (seen.offsets_m @ unit[..., None]) * unit[:, None]
         covariance = turn_variance[:, None, None] * (across @ across.transpose(0, 2, 1)) + 1.0  # the free constant

@@ -13,7 +13,8 @@ from noctule.position import model
 from noctule.position.model import EMISSION, POSITION, SLOWNESS, TEMPLATE_STRETCH, UNKNOWNS, VELOCITY, Observations
 from noctule.types import Floats
 
-SPEED_SD_M_S = 6.0  # along each axis; bats fly at 2 to 9 m/s
+TOP_SPEED_M_S = 12.0  # bats fly at 2 to 9 m/s
+SPEED_SD_M_S = TOP_SPEED_M_S / 2  # along each axis
 POSITION_SD_M = 1e3  # only so that a position which the arrivals leave open has a covariance to say so
 PLANNED_MISMATCH_SD_S = 1.3 * MISMATCH_SD_S  # a plan cannot count on a good board
 MOST_STEPS, LEAST_GAIN = 12, 0.025  # the gain is in log-posterior: about a fifth of a standard deviation from the peak
@@ -29,6 +30,8 @@ class Solution:
     misfit: Floats  # (C, 3) squared residual over its variance: of path, recession and direction
     redundancy: int  # measurements of place beyond the four that a position and an emission time need
     widening: float
+    path_redundancy: Floats  # (C,) the share of each path's error that shows in its residual
+    wind_covariance_m2: Floats  # (3, 3) of the position; not part of `covariance`, since neighbouring calls share it
 
     @property
     def position_m(self) -> Floats:
@@ -49,8 +52,20 @@ def solve(seen: Observations, start_m: Floats, slowness_sd: float) -> Solution:
     fit = _RobustFit(seen, start_m, slowness_sd)
     state, equations = gauss_newton(fit.start, fit.linearise, MOST_STEPS, fit.move)
     redundancy, wider = int(len(seen.path_m) + 2 * seen.present.any(axis=1).sum() - 4), fit.widening()
-    covariance = np.linalg.inv(equations.information) * wider
-    return Solution(seen, state, covariance, fit.residuals, fit.misfit, redundancy, wider)
+    covariance = np.linalg.inv(equations.information)
+    # A wind that is not known acts on each cluster like a shift of the caller, and leaves almost no residual.
+    flight_s = np.linalg.norm(state[POSITION] - seen.centres_m, axis=1).repeat(fit.measured.shape[1]) / seen.speed_m_s
+    design = fit.design[:, POSITION] * flight_s[:, None]
+    # It also changes the speed at which a wavefront crosses a board.
+    away = (state[POSITION] - seen.centres_m).repeat(fit.measured.shape[1], axis=0)
+    inside_m = fit.design[:, SLOWNESS] * (np.arange(len(away)) % fit.measured.shape[1] >= 2)
+    design += away * (inside_m / (flight_s * seen.speed_m_s**2))[:, None]
+    drift_m = (covariance @ fit.design.T)[POSITION] @ design * seen.wind_sd_m_s
+    paths = fit.design[:: fit.measured.shape[1]]
+    shown = 1 - ((paths @ covariance) * paths).sum(axis=1)
+    return Solution(
+        seen, state, covariance * wider, fit.residuals, fit.misfit, redundancy, wider, shown, drift_m @ drift_m.T
+    )
 
 
 class _RobustFit:
@@ -75,7 +90,9 @@ class _RobustFit:
             # Where all the errors are larger than stated, no one of them is singled out.
             self.weights = np.minimum(1, TRUSTED_MISFIT * self.widening() / (self.misfit + 1e-12))
         root = np.sqrt(self.weights)[:, self.group]
-        design = ((self.whitener @ model.jacobian(self.seen, state)) * root[..., None]).reshape(-1, UNKNOWNS)
+        self.design = design = ((self.whitener @ model.jacobian(self.seen, state)) * root[..., None]).reshape(
+            -1, UNKNOWNS
+        )
         descent = design.T @ (white * root).ravel()
         descent[3:] -= self.prior[3:] * state[3:]
         return NormalEquations(design.T @ design + np.diag(self.prior), descent, least_gain=LEAST_GAIN * self.settled)

@@ -13,9 +13,34 @@ class Reason(StrEnum):
     FEW = "too few microphones heard it"
     DISAGREE = "the arrivals fit no single position"
     AMBIGUOUS = "ambiguous"
-    TONE = "a steady tone cannot be timed"
+    DOUBTFUL = "it may be an echo"
     OUTSIDE = "outside the volume"
     UNCERTAIN = "the geometry leaves its position open"
+
+
+class Kind(StrEnum):
+    """What a sound was judged to be."""
+
+    PLACED = "placed"  # the direct sound of a call in `calls.csv`
+    UNPLACED = "unplaced"  # of one in `calls.unplaced.csv`
+    ECHO = "echo"
+    CLUTTER = "clutter"
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedSound:
+    """One detection at one cluster, with its explanation: one row of `calls.sounds.csv`."""
+
+    time_s: float  # the middle of its arrival
+    node: str
+    channel: int
+    kind: str
+    call_id: int | None  # of the placed call that it belongs to or echoes
+    call_time_s: float | None  # the `time_s` of that call's row, which names an unplaced call too
+    margin: float  # the natural logarithm of the odds for its kind against all others
+    duration_s: float
+    peak_frequency_hz: float
+    snr_db: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +121,4 @@ class Findings:
     unplaced: list[Unplaced] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     settings: dict[str, object] = field(default_factory=dict)  # all that is needed to repeat the run, with versions
+    sounds: list[JudgedSound] = field(default_factory=list)

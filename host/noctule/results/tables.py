@@ -3,10 +3,11 @@
 import csv
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from noctule.errors import InputError
 from noctule.files import replacing
-from noctule.results.findings import Bearing, Call, Findings, Hearing, Notice, Unplaced
+from noctule.results.findings import Bearing, Call, Findings, Hearing, JudgedSound, Notice, Unplaced
 from noctule.types import Floats
 
 _UPPER = np.triu_indices(3)
@@ -25,7 +26,9 @@ _MEASURES = ("source_level_db", "duration_s", "interval_s", *(f"{at}_frequency_h
 _AIM = ("aim_azimuth_deg", "aim_elevation_deg")
 _DIRECTION = ("azimuth_deg", "elevation_deg")
 _HEARING_NUMBERS = ("arrival_s", "snr_db", "residual_m", "residual_deg", "apparent_level_db")
+_SOUND_COLUMNS = tuple(each.name for each in fields(JudgedSound))
 
+COMPANIONS = ("hearings.csv", "unplaced.csv", "sounds.csv", "run.json")  # the files beside a table of calls
 CALL_COLUMNS = ("call_id", "time_s", *_POSITION, *_COVARIANCE, "track", *_VELOCITY, *_MEASURES, *_AIM, "nodes", "flags")
 HEARING_COLUMNS = ("call_id", "name", "node", "channel", "used", *_HEARING_NUMBERS, *_DIRECTION)
 
@@ -62,16 +65,23 @@ def call_row(call: Call) -> list[object]:
 
 
 def write_findings(path: Path, findings: Findings) -> None:
-    """Write the placed calls to `path`, and the hearings, unplaced calls, settings and notices beside it."""
+    """Write the placed calls to `path`, and the hearings, unplaced calls, settings and notices beside it.
+
+    The table of sounds is written only if the findings hold any. Findings that were read back hold none.
+    """
     with writing_calls(path) as write:
         for call in findings.calls:
             write(call)
+    if findings.sounds:
+        with writing_sounds(path) as write_sound:
+            for sound in findings.sounds:
+                write_sound(sound)
     write_rest(path, findings)
 
 
 @contextmanager
 def writing_calls(path: Path) -> Iterator[Callable[[Call], None]]:
-    """Yield a function that writes one call and its hearings. With `write_rest`, this makes up `write_findings`."""
+    """Yield a function that writes one call and its hearings."""
     with _writing(path, CALL_COLUMNS) as calls, _writing(companion(path, "hearings.csv"), HEARING_COLUMNS) as hearings:
 
         def write(call: Call) -> None:
@@ -81,8 +91,15 @@ def writing_calls(path: Path) -> Iterator[Callable[[Call], None]]:
         yield write
 
 
+@contextmanager
+def writing_sounds(path: Path) -> Iterator[Callable[[JudgedSound], None]]:
+    """Yield a function that writes one row of the table of sounds, which stands beside `path`."""
+    with _writing(companion(path, "sounds.csv"), _SOUND_COLUMNS) as write:
+        yield lambda sound: write([attrgetter(*_SOUND_COLUMNS)(sound)])
+
+
 def write_rest(path: Path, findings: Findings) -> None:
-    """Write the files that `writing_calls` does not: the unplaced calls, and the settings and notices."""
+    """Write the files that are not written row by row: the unplaced calls, and the settings and notices."""
     write_csv(companion(path, "unplaced.csv"), [f.name for f in fields(Unplaced)], map(astuple, findings.unplaced))
     run = {"settings": findings.settings, "notices": [asdict(notice) for notice in findings.notices]}
     with replacing(companion(path, "run.json")) as draft:
@@ -97,7 +114,7 @@ def write_bearings(path: Path, bearings: Iterable[Bearing]) -> None:
 
 
 def read_findings(path: Path) -> Findings:
-    """Read back what `write_findings` wrote. The files beside `path` may be missing."""
+    """Read back what `write_findings` wrote, but for the sounds. The files beside `path` may be missing."""
     if not path.is_file():
         raise InputError(path, "there is no such table of calls", "Make it with `noctule locate`")
     try:
@@ -113,9 +130,22 @@ def read_findings(path: Path) -> Findings:
         source = path
         calls = [_call(row, hearings) for row in _rows(path)]
     except (KeyError, TypeError, ValueError, csv.Error) as error:
-        cause = f"it has no column {error}" if isinstance(error, KeyError) else f"it cannot be read ({error})"
-        raise InputError(source, cause, "Give the table as `noctule locate` wrote it, or run that again") from None
+        raise _unreadable(source, error) from None
     return Findings(calls, unplaced, notices, settings)
+
+
+def count_sounds(path: Path, start_s: float | None = None, end_s: float | None = None) -> Counter[str]:
+    """How many sounds of each kind arrived in a time span, by the table beside `path`. That table may be missing."""
+    source = companion(path, "sounds.csv")
+    if not source.exists():
+        return Counter()
+    start_s, end_s = -math.inf if start_s is None else start_s, math.inf if end_s is None else end_s
+    try:
+        with source.open(newline="", encoding="utf-8-sig") as file:
+            rows = csv.DictReader(file, restval="")
+            return Counter(row["kind"] for row in rows if start_s <= float(row["time_s"]) < end_s)
+    except (KeyError, ValueError, csv.Error) as error:
+        raise _unreadable(source, error) from None
 
 
 def angles_deg(direction: Floats | None) -> tuple[float, float] | tuple[None, None]:
@@ -134,6 +164,11 @@ def _writing(
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(map(_cell, header))
         yield lambda rows: writer.writerows(map(_cell, row) for row in rows)
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = f"it has no column {error}" if isinstance(error, KeyError) else f"it cannot be read ({error})"
+    return InputError(path, cause, "Give the table as `noctule locate` wrote it, or run that again")
 
 
 def _cell(value: object) -> object:

@@ -1,116 +1,129 @@
 """Assigns each placed call to an animal's track."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
+from noctule.dsp.densities import student, student_of_vectors
 from noctule.results.findings import Call
 from noctule.tracking import motion
 from noctule.tracking.motion import Motion
+from noctule.tracking.rhythm import LONGEST_SILENCE_S, next_call_density
 from noctule.types import Floats
 
-LOST_AFTER_S = 0.6  # a bat can be anywhere in a cage by then
-FASTEST_M_S = 15.0
-GATE = 30.0  # squared distance in standard errors, of position and velocity together
-SWERVE_M_S2 = 25.0  # acceleration that the filter's smooth flight leaves out, such as wingbeats or a dive at prey
-ESTABLISHED_CALLS = 3
-LOOK_AHEAD_S = 3.0  # calls that come later than this do not change a smoothed state
-HELD_S = 30.0  # the smoother runs whenever it holds calls over this long a time
-NEAR_M = 0.4  # two bats seldom fly closer
+NEW_TRACKS_PER_S_M3 = 1e-3  # an animal comes into a flight cage every ten seconds
+GROUP_TRACKS_PER_S_M3, GROUP_S = 0.05, 0.3  # more, for each further animal of a group that has come within this time
+SURE_TRACK, MOST_RIVALS = 13.0, 3  # the log-odds beyond which a call's track is not in doubt
+CALLS_AHEAD = 10  # that settle a doubt offline
+ENDING_SHARE = 0.003  # of the calls, that are the last of their track
+SPEED_SCALE_M_S = 4.0  # along each axis, of an animal of which nothing is known
+WRONG_DOPPLER_SHARE = 0.05  # of the calls, whose own velocity an echo has spoilt
+# A call's shape is the logarithm of its last frequency and of its duration.
+OWN_SHAPE_SCALE = np.array([0.06, 0.25])  # between the calls of one animal
+ANY_SHAPE_SCALE = np.array([0.4, 0.8])  # between species
+SHAPE_CHANGE_SHARE = 0.05  # of the calls, as when a buzz begins
+HELD_S = 30.0  # of calls are smoothed at a time
 USEFUL_SPEED_SD_M_S = 1.0  # a velocity that is known less well is left empty
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class UntrackedCall:
-    """A placed call before tracking: its row of the table, and the position and velocity from its fix alone."""
+    """A placed call before it is given to a track."""
 
     call: Call
     seen: Motion
+    shared_covariance_m2: Floats = field(default_factory=lambda: np.zeros((3, 3)))  # an error of its neighbours too
+
+    @property
+    def shape(self) -> Floats:
+        return np.log([self.call.end_frequency_hz or 1.0, self.call.duration_s or 1.0])
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Track:
     number: int
     state: Motion
-    last_call: Call
-    calls: int = 1
+    first_s: float  # the time of its first call
+    last_s: float
+    shape: Floats
 
 
 class Tracker:
-    """The live filter. Each animal's calls must come in order."""
+    """The filter. Each animal's calls must come in order."""
 
     def __init__(self) -> None:
-        self._tracks: list[Track] = []
+        self._tracks: tuple[Track, ...] = ()
         self._begun = 0
 
-    def animals(self, time_s: float) -> int:
-        return len(self._established(time_s))
+    def add(self, untracked: UntrackedCall, ahead: Sequence[UntrackedCall] = ()) -> tuple[Call, Motion]:
+        """The call with its track and interval, and the filter's state.
 
-    def expected(self, time_s: float) -> list[tuple[Floats, float]]:
-        """Where each established animal should be, and within what radius."""
-        places = []
-        for state in (track.state for track in self._established(time_s)):
-            lag_s, speed_sd = time_s - state.time_s, math.sqrt(state.covariance[3:6, 3:6].trace())
-            radius_m = 0.1 + 2 * math.sqrt(state.covariance[:3, :3].trace()) + 2 * speed_sd * abs(lag_s)
-            places.append((state.mean[:3] + lag_s * state.mean[3:6], radius_m + SWERVE_M_S2 * lag_s**2 / 2))
-        return places
+        Where the track is in doubt, it is the one that also explains the calls `ahead` best.
+        """
+        self._tracks = tuple(each for each in self._tracks if untracked.call.time_s - each.last_s < LONGEST_SILENCE_S)
+        scores = self._scores(untracked)
+        rivals = [index for index in np.argsort(-scores)[:MOST_RIVALS] if scores[index] > scores.max() - SURE_TRACK]
+        if ahead and len(rivals) > 1:
+            return self._give(untracked, max(rivals, key=lambda at: scores[at] + self._outlook(untracked, at, ahead)))
+        return self._give(untracked, rivals[0])
 
-    def continues(self, untracked: UntrackedCall) -> bool:
-        """Whether the call lies on an established track."""
-        return self._nearest(untracked, self._established(untracked.seen.time_s)) is not None
+    def _outlook(self, untracked: UntrackedCall, index: int, ahead: Sequence[UntrackedCall]) -> float:
+        """The score of the calls ahead, if this one is given to a track."""
+        trial, total = copy(self), 0.0
+        trial._give(untracked, index)
+        for each in ahead:
+            scores = trial._scores(each)
+            trial._give(each, int(scores.argmax()))
+            total += scores.max()
+        return total + math.log(ENDING_SHARE) * sum(each.last_s < untracked.call.time_s for each in trial._tracks)
 
-    def passes_near(self, untracked: UntrackedCall) -> bool:
-        places = self.expected(untracked.seen.time_s)
-        return any(math.dist(centre_m, untracked.seen.mean[:3]) < radius_m + NEAR_M for centre_m, radius_m in places)
-
-    def add(self, untracked: UntrackedCall) -> tuple[Call, Motion]:
-        """The call with its track and interval, and the filter's state."""
-        call, seen = untracked.call, untracked.seen
-        self._tracks = [track for track in self._tracks if seen.time_s - track.state.time_s < LOST_AFTER_S]
-        found = self._nearest(untracked, self._tracks)
-        if found is None:
+    def _give(self, untracked: UntrackedCall, index: int) -> tuple[Call, Motion]:
+        """Add a call to a track, or with the index after the last, begin one."""
+        call, seen, tracks = untracked.call, untracked.seen, self._tracks
+        if index == len(tracks):
             self._begun += 1
-            self._tracks.append(Track(self._begun, motion.begin(seen), call))
-            return replace(call, track=self._begun), self._tracks[-1].state
-        track, expected = found
-        call = replace(call, track=track.number, interval_s=call.time_s - track.last_call.time_s)
-        track.state, track.last_call, track.calls = motion.update(expected, seen), call, track.calls + 1
-        return call, track.state
+            track, interval_s = Track(self._begun, motion.begin(seen), call.time_s, call.time_s, untracked.shape), None
+        else:
+            old = tracks[index]
+            state, interval_s = motion.update(motion.predict(old.state, seen.time_s), seen), call.time_s - old.last_s
+            track = Track(old.number, state, old.first_s, call.time_s, (2 * old.shape + untracked.shape) / 3)
+        self._tracks = (*tracks[:index], track, *tracks[index + 1 :])
+        return replace(call, track=track.number, interval_s=interval_s), track.state
 
-    def _established(self, time_s: float) -> list[Track]:
-        """The tracks that are long and fresh enough to say where an animal is."""
-        fresh = (track for track in self._tracks if abs(time_s - track.state.time_s) < LOST_AFTER_S / 2)
-        return [track for track in fresh if track.calls >= ESTABLISHED_CALLS]
+    def _scores(self, untracked: UntrackedCall) -> Floats:
+        """The logarithms of `_densities`, and last that of a new track."""
+        young = sum(untracked.call.time_s - track.first_s < GROUP_S for track in self._tracks)
+        new = NEW_TRACKS_PER_S_M3 + GROUP_TRACKS_PER_S_M3 * max(young - 1, 0)
+        densities: Floats = np.append(self._densities(untracked) if self._tracks else [], new)
+        return np.asarray(np.log(densities + 1e-300))
 
-    def _nearest(self, untracked: UntrackedCall, tracks: list[Track]) -> tuple[Track, Motion] | None:
-        seen, best, lowest = untracked.seen, None, math.inf
-        slack_m = 0.05 + 4 * math.sqrt(seen.covariance[:3, :3].trace())
-        for track in tracks:
-            lag_s, last = seen.time_s - track.state.time_s, track.last_call
-            overlaps = untracked.call.time_s - last.time_s < (last.duration_s or 0) / 2
-            if overlaps or lag_s <= 0 or math.dist(seen.mean[:3], track.state.mean[:3]) > FASTEST_M_S * lag_s + slack_m:
-                continue
-            expected = motion.predict(track.state, seen.time_s)
-            # The floors allow for errors that the covariances leave out, such as an echo that overlaps the call.
-            floors = np.repeat([0.01 + SWERVE_M_S2 * lag_s**2 / 8, 0.5 + SWERVE_M_S2 * lag_s / 4], 3) ** 2
-            spread = expected.covariance[:6, :6] + seen.covariance + np.diag(floors)
-            miss = seen.mean - expected.mean[:6]
-            # One call's Doppler can be quite wrong, so it may help to choose a track, but cannot rule one out.
-            apart = float(miss[:3] @ np.linalg.solve(spread[:3, :3], miss[:3]))
-            distance = min(float(miss @ np.linalg.solve(spread, miss)), apart + GATE / 2)
-            cost = distance + float(np.linalg.slogdet(spread)[1]) - GATE * (track.calls >= ESTABLISHED_CALLS)
-            if distance < GATE and cost < lowest:
-                best, lowest = (track, expected), cost
-        return best
+    def _densities(self, untracked: UntrackedCall) -> Floats:
+        """How likely each track is to make this call, per second and cubic metre."""
+        seen, tracks = untracked.seen, self._tracks
+        means, covariances = motion.expect([track.state for track in tracks], np.full(len(tracks), seen.time_s))
+        miss, spread = seen.mean - means, seen.covariance + covariances
+        any_velocity = student_of_vectors(seen.mean[3:], seen.covariance[3:, 3:] + SPEED_SCALE_M_S**2 * np.eye(3))
+        place = (1 - WRONG_DOPPLER_SHARE) * student_of_vectors(miss, spread) / any_velocity
+        place += WRONG_DOPPLER_SHARE * student_of_vectors(miss[:, :3], spread[:, :3, :3])
+        change = untracked.shape - np.array([track.shape for track in tracks])
+        shape = (student(change, OWN_SHAPE_SCALE) / student(change, ANY_SHAPE_SCALE)).prod(axis=1)
+        lag_s, interval_s = np.array([(untracked.call.time_s - t.last_s, t.state.interval_s) for t in tracks]).T
+        return np.asarray(
+            next_call_density(lag_s, interval_s, untracked.call.duration_s or 0.0)
+            * place
+            * (shape + SHAPE_CHANGE_SHARE)
+        )
 
 
-def placed(call: Call, seen: Motion, tracked: Motion) -> Call:
+def placed(call: Call, untracked: UntrackedCall, tracked: Motion) -> Call:
     """The call at the middle of its emission, given the track's state."""
-    then = motion.place(seen, tracked, call.time_s)
+    then = motion.place(untracked.seen, tracked, call.time_s)
     known = then.covariance[3:, 3:].trace() < 3 * USEFUL_SPEED_SD_M_S**2
-    position_m, covariance_m2 = then.mean[:3].copy(), then.covariance[:3, :3].copy()
+    position_m, covariance_m2 = then.mean[:3].copy(), then.covariance[:3, :3] + untracked.shared_covariance_m2
     return replace(
         call, position_m=position_m, covariance_m2=covariance_m2, velocity_m_s=then.mean[3:].copy() if known else None
     )
@@ -124,23 +137,31 @@ def smoothed(untracked_calls: Iterable[UntrackedCall]) -> list[Call]:
 def smooth_in_order(untracked_calls: Iterable[UntrackedCall]) -> Iterator[Call]:
     """As `smoothed`, for calls that already come in order. It holds only the last half minute of them."""
     tracker, numbers = Tracker(), dict[int | None, int]()
-    steps: list[tuple[Call, Motion, Motion]] = []
+    steps: list[tuple[Call, UntrackedCall, Motion]] = []
 
     def before(time_s: float) -> Iterator[Call]:
         later: dict[int | None, Motion] = {}
         ripe = []
-        for call, seen, state in reversed(steps):
+        for call, own, state in reversed(steps):
             is_alone = call.interval_s is None and call.track not in later
             later[call.track] = state = motion.smooth(state, later[call.track]) if call.track in later else state
             if call.time_s < time_s:
-                ripe.append((placed(call, seen, state), is_alone))
+                ripe.append((placed(call, own, state), is_alone))
         del steps[: len(ripe)]
         for call, is_alone in reversed(ripe):
             yield replace(call, track=None if is_alone else numbers.setdefault(call.track, len(numbers) + 1))
 
-    for number, untracked in enumerate(untracked_calls, start=1):
-        call, state = tracker.add(untracked)
-        steps.append((replace(call, call_id=number), untracked.seen, state))
+    for number, (untracked, *ahead) in enumerate(_with_those_ahead(untracked_calls), start=1):
+        call, state = tracker.add(untracked, ahead)
+        steps.append((replace(call, call_id=number), untracked, state))
         if call.time_s - steps[0][0].time_s > HELD_S:
-            yield from before(call.time_s - LOOK_AHEAD_S)
+            yield from before(call.time_s - LONGEST_SILENCE_S)
     yield from before(math.inf)
+
+
+def _with_those_ahead(untracked_calls: Iterable[UntrackedCall]) -> Iterator[list[UntrackedCall]]:
+    calls = iter(untracked_calls)
+    window = list(islice(calls, CALLS_AHEAD + 1))
+    while window:
+        yield window
+        window = [*window[1:], *islice(calls, 1)]

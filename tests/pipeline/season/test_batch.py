@@ -23,8 +23,8 @@ from tests.simulation.terminal import noctule
 ROUGH = replace(CAGE.array, nodes=tuple(replace(n, position_sd_m=0.05, angle_sd_deg=4.0) for n in CAGE.array.nodes))
 
 
-def capture(folder, scratch, seed, seconds=0.8, truly=CAGE.array, **labels):
-    night = made(scratch / str(seed), "cage", seconds, seed, array=truly)
+def capture(folder, scratch, seed, seconds=0.8, truly=CAGE.array, scene="cage", **labels):
+    night = made(scratch / str(seed), scene, seconds, seed, array=truly)
     folder.mkdir(parents=True)
     sounds = {node.name: soundfile.read(night.recording / f"{node.name}.wav", dtype="int16") for node in ROUGH.nodes}
     streams = [write_stream(folder, name, 1, *sound) for name, sound in sounds.items()]
@@ -40,7 +40,8 @@ def rows(path):
 def same_as_locate(table, tree, name, scratch):
     noctule("locate", tree / name, "--out", scratch / "calls.csv", "--workers", 1)
     own = [{column: row[column] for column in CALL_COLUMNS} for row in rows(table) if row["capture"] == name]
-    return len(own) > 3 and own == rows(scratch / "calls.csv")
+    sounds = [rows(path) for path in table.with_suffix(".parts").glob("*/*.sounds.csv")]
+    return len(own) > 3 and own == rows(scratch / "calls.csv") and rows(scratch / "calls.sounds.csv") in sounds
 
 
 def test_one_table_with_labels_that_resumes_and_survives_a_bad_capture(tmp_path):
@@ -71,11 +72,20 @@ def test_a_survey_serves_only_its_own_set_up(tmp_path):
     moved = (replace(node, position_m=node.position_m + 0.02 * index) for index, node in enumerate(CAGE.array.nodes))
     capture(tree / "before", tmp_path, 1)
     capture(tree / "tripods moved", tmp_path, 2, truly=replace(CAGE.array, nodes=tuple(moved)))
+    capture(tree / "crude boards", tmp_path, 3, scene="crude")
     survey.write_text(array_to_toml(sim.PRESETS["cage"].stated_array()))
     season = api.batch(tree, tmp_path / "season.csv", [survey])
-    assert season.arrays == {"before": str(survey), "tripods moved": "as recorded"}
-    for row in rows(tmp_path / "season.csv"):
-        assert (float(row["cov_xx_m2"]) < 0.005**2) == (row["capture"] == "before")
+    assert season.arrays == {"before": str(survey), "crude boards": str(survey), "tripods moved": "as recorded"}
+    for folder in (tmp_path / "season.parts").iterdir():
+        [sounds] = folder.glob("*.sounds.csv")
+        named = {(row["call_id"], row["call_time_s"]) for row in rows(sounds) if row["call_id"]}
+        assert named == {(row["call_id"], row["time_s"]) for row in rows(folder / "calls.csv")}
+    # The first calls of any capture state more, since its boards have yet to be trusted.
+    before, moved = (
+        [float(row["cov_xx_m2"]) for row in rows(tmp_path / "season.csv") if row["capture"] == name]
+        for name in ("before", "tripods moved")
+    )
+    assert max(before[len(before) // 2 :]) < 0.005**2 < min(moved)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from noctule import report
 from noctule.cage.array_file import array_to_toml
 from noctule.edits import edit_call
-from noctule.results.findings import Findings, Notice, Reason, Unplaced
+from noctule.results.findings import Findings, JudgedSound, Notice, Reason, Unplaced
 from noctule.results.report import figures
 from noctule.results.report.series import series_of
 from noctule.results.tables import write_findings
@@ -29,6 +29,9 @@ TRUTH = truth_of(PRESETS["pair"])
 def page(tmp_path_factory):
     table, findings = tmp_path_factory.mktemp("report") / "calls.csv", findings_from(TRUTH)
     findings.unplaced.append(Unplaced(1.0, "node01", f"{Reason.AMBIGUOUS}: two places 2 m apart", 0.003, 5e4, 20))
+    findings.sounds += [
+        JudgedSound(1.0, "node01", 1, kind, None, None, 3, 0.003, 5e4, 20) for kind in ("echo", "echo", "clutter")
+    ]
     findings.notices.append(Notice("node02", "dead", MARKUP, 3))
     array = replace(TRUTH.array, nodes=(replace(TRUTH.array.nodes[0], name="$a_{$ & b"), *TRUTH.array.nodes[1:]))
     write_findings(
@@ -45,7 +48,19 @@ def test_the_page_states_the_results_the_edits_and_the_settings(page):
     assert f"{len(TRUTH.calls) - 1} calls placed 2 not placed 2 tracks 1.73 median stated error" in text
     for expected in ("ambiguous 1", "rejected by the operator 1", "node02 3 dead", "numpy 9.9", "temperature_c = 20.0"):
         assert expected in text
+    assert "Judged to be Sounds echo 2 clutter 1" in text
     assert "<img src=x" not in markup
+
+
+def test_tables_with_no_sounds_and_an_unknown_reason_are_reported_and_exported(tmp_path):
+    table, findings, reason = tmp_path / "calls.csv", findings_from(TRUTH), "a steady tone cannot be timed"
+    findings.unplaced.append(Unplaced(1.0, "node01", reason, 0.02, 5e4, 20))
+    write_findings(table, findings)
+    assert not (tmp_path / "calls.sounds.csv").exists()
+    markup = report(table, tmp_path / "report.html")[0].read_text().split("<script>")[0]
+    assert reason in markup and "Judged to be" not in markup
+    noctule("export", table, "--out", tmp_path / "export")
+    assert list((tmp_path / "export").iterdir())
 
 
 @pytest.mark.parametrize(

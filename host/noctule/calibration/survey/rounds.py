@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from noctule.association.echoes import Sound
+from noctule.association.fixes import Fix
 from noctule.cage.array import Array, Node, Volume
 from noctule.cage.array_file import array_to_toml, load_array, read_text
 from noctule.cage.poses import POSE_KEYS, updated_text
@@ -128,9 +128,8 @@ def _measure(
 def _calls_in(job: Job, span: Span, use_tracks: bool) -> list[MeasuredCall]:
     found: list[tuple[float, MeasuredCall]] = []
 
-    def watch(untracked: UntrackedCall, sound: Sound) -> None:
-        assert sound.fix is not None
-        clusters, solution = tuple(arrival.cluster for arrival in sound.fix.arrivals), sound.fix.solution
+    def watch(untracked: UntrackedCall, fix: Fix) -> None:
+        clusters, solution = tuple(arrival.cluster for arrival in fix.arrivals), fix.solution
         found.append((untracked.call.time_s, MeasuredCall(clusters, solution.seen, solution.state)))
 
     tracked = smoothed(locate_span(job, span, watch).untracked_calls)

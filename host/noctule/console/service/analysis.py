@@ -28,13 +28,11 @@ from noctule.imaging.calls import reach_s
 from noctule.network import Aggregator
 from noctule.pipeline import Locator
 from noctule.recording.blocks import Block
-from noctule.results.findings import Call, Findings, Reason
+from noctule.results.findings import Call, Findings
 
 DIAGNOSTICS_S = 0.25
 POLL_S = 0.05
 MOST_LAG_S = 2.0  # the analysis skips ahead when it is this far behind the nodes
-IMAGING_PAUSE_S = 0.5  # between automatic runs of BGG, each of which takes about this long
-UNSEPARATED = (Reason.DISAGREE, Reason.AMBIGUOUS, Reason.FEW)  # overlapping calls can cause these, so BGG is tried
 
 
 class Analysis:
@@ -47,8 +45,7 @@ class Analysis:
         self._monitors: dict[Tuning, Monitor | None] = {}
         self._calls: deque[Call] = deque(maxlen=200)
         self._call_times_s: deque[float] = deque(maxlen=200)
-        self._unseparated_s: float | None = None
-        self._imaged_at = self._diagnosed_at = 0.0
+        self._diagnosed_at = 0.0
         self._unlocked_s = {node.name: 0.0 for node in array.nodes}
 
     def run(self) -> None:
@@ -66,7 +63,6 @@ class Analysis:
                 self._send_diagnostics()  # also inside this loop, or a slow analysis would be restarted as hung
             for block in blocks:
                 self._monitor(block)
-            self._image_unseparated()
             self._send_diagnostics()
 
     def _send_diagnostics(self) -> None:
@@ -81,9 +77,7 @@ class Analysis:
             self._monitors = {tuning: self._monitors.get(tuning) for tuning in message}
         else:
             complete_s = [time_s for time_s in self._call_times_s if self._is_complete(time_s)]
-            self._parent.send(
-                self._excerpts(max(complete_s), requested=True) if complete_s else ImagingExcerpts(0.0, {}, [], True)
-            )
+            self._parent.send(self._excerpts(max(complete_s)) if complete_s else ImagingExcerpts(0.0, {}, []))
 
     def _send_calls(self, findings: Findings) -> None:
         if not findings.calls and not findings.unplaced:
@@ -96,10 +90,6 @@ class Analysis:
             self._moved_nodes.add(call)
         self._call_times_s.extend(call.time_s for call in findings.calls)
         self._call_times_s.extend(call.time_s for call in findings.unplaced)
-        unseparated_s = [call.time_s for call in findings.calls if "poor_fit" in call.flags]
-        unseparated_s += [call.time_s for call in findings.unplaced if call.reason.startswith(UNSEPARATED)]
-        if unseparated_s and self._unseparated_s is None:
-            self._unseparated_s = unseparated_s[0]
 
     def _monitor(self, block: Block) -> None:
         for tuning, monitor in self._monitors.items():
@@ -109,21 +99,15 @@ class Analysis:
                 for message in monitor.feed(block):
                     self._parent.send((tuning, message))
 
-    def _image_unseparated(self) -> None:
-        time_s = self._unseparated_s
-        if time_s is not None and time.monotonic() > self._imaged_at + IMAGING_PAUSE_S and self._is_complete(time_s):
-            self._parent.send(self._excerpts(time_s, requested=False))
-            self._unseparated_s, self._imaged_at = None, time.monotonic()
-
     def _is_complete(self, time_s: float) -> bool:
-        """Whether the nodes have delivered all the samples that BGG needs for a call emitted at this time."""
+        """Whether the nodes have delivered all the samples that are needed to image a call emitted at this time."""
         end_s = self._reorder.reached_s
         return end_s is not None and time_s + reach_s(self._array) < end_s
 
-    def _excerpts(self, time_s: float, requested: bool) -> ImagingExcerpts:
+    def _excerpts(self, time_s: float) -> ImagingExcerpts:
         reach = reach_s(self._array)
         starts = [call for call in self._calls if abs(call.time_s - time_s) < reach]
-        return ImagingExcerpts(time_s, self._recent.excerpts(time_s - reach, time_s + reach), starts, requested)
+        return ImagingExcerpts(time_s, self._recent.excerpts(time_s - reach, time_s + reach), starts)
 
     def _lag_s(self) -> float:
         return min((link.lag_s for link in self._reader.status().values() if link.connected), default=0.0)

@@ -47,7 +47,6 @@ class AnalysisSupervisor:
         self._fault: str | None = None
         self._monitors: dict[Tuning, Feed] = {}
         self._imager = Worker()
-        self._unseparated: asyncio.Queue[ImagingExcerpts] = asyncio.Queue(1)
         self._requested: asyncio.Queue[ImagingExcerpts] = asyncio.Queue()
         self._asking = asyncio.Lock()
 
@@ -84,31 +83,30 @@ class AnalysisSupervisor:
                 self._send(frozenset(self._monitors))
 
     async def image(self) -> dict[str, Any]:
-        """Run Bayesian grid-free imaging (BGG) on the latest call."""
+        """Find every call that was in the air with the latest one."""
         if self._asking.locked():
-            raise InputError("BGG", "it is at work on another request", "Wait for that")
+            raise InputError("imaging", "it is at work on another request", "Wait for that")
         async with self._asking:
             self._requested = asyncio.Queue()
             self._send(ExcerptRequest())
             try:
                 excerpts = await asyncio.wait_for(self._requested.get(), HUNG_S)
             except TimeoutError:
-                raise InputError("BGG", "the live analysis does not answer", "Try again once it runs") from None
+                raise InputError("imaging", "the live analysis does not answer", "Try again once it runs") from None
             if not excerpts.by_node:
-                raise InputError("BGG", f"no call was heard in the last {KEPT_S:g} s", "Ask while the bat calls")
-            return await self._image(excerpts)
+                raise InputError("imaging", f"no call was heard in the last {KEPT_S:g} s", "Ask while the bat calls")
+            sources = await self._imager.run(_separate, excerpts, self._array)
+        message = {"type": "image", "time_s": excerpts.time_s, "requested": True, "sources": sources}
+        self._feed.publish(message)
+        return message
 
-    async def image_unseparated(self) -> None:
-        """Keep running BGG on the calls that TDoA could not separate."""
+    async def run(self) -> None:
         try:
-            while True:
-                excerpts = await self._unseparated.get()
-                with suppress(InputError):  # BGG cannot use every array; only an explicit request reports that
-                    await self._image(excerpts)
+            await self._keep_running()
         finally:
             await self._imager.close()
 
-    async def run(self) -> None:
+    async def _keep_running(self) -> None:
         failures = 0
         while True:
             began_at = time.monotonic()
@@ -147,16 +145,9 @@ class AnalysisSupervisor:
                 self._missed_at = time.monotonic()
             self.diagnostics = message
         elif isinstance(message, ImagingExcerpts):
-            with suppress(asyncio.QueueFull):  # BGG is still busy, so this call is not imaged
-                (self._requested if message.requested else self._unseparated).put_nowait(message)
+            self._requested.put_nowait(message)
         elif message[0] in self._monitors:
             self._monitors[message[0]].publish(message[1])
-
-    async def _image(self, excerpts: ImagingExcerpts) -> dict[str, Any]:
-        sources = await self._imager.run(_separate, excerpts, self._array)
-        message = {"type": "image", "time_s": excerpts.time_s, "requested": excerpts.requested, "sources": sources}
-        self._feed.publish(message)
-        return message
 
     def _send(self, message: object) -> None:
         if self._child:

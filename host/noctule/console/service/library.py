@@ -35,9 +35,12 @@ def captures_in(folder: Path, array: Array | None = None) -> dict[str, LibraryIt
 def place(item: LibraryItem, progress: Progress) -> tuple[int, int]:
     """Locate the recording, write its table, and return the numbers of calls heard and placed."""
     from noctule import locate  # only a worker loads the solvers
-    from noctule.results.tables import write_findings
+    from noctule.results.tables import write_findings, writing_sounds
 
-    findings = locate(item.recording, item.array, time_expansion=item.time_expansion, progress=progress)
+    with writing_sounds(item.table) as write:
+        findings = locate(
+            item.recording, item.array, time_expansion=item.time_expansion, each_sound=write, progress=progress
+        )
     write_findings(item.table, findings)
     return len(findings.calls) + len(findings.unplaced), len(findings.calls)
 

@@ -60,10 +60,7 @@ class LiveService(Service):
         with self.controller:
             self.set_automatic(self._settings.automatic or self._automatic_file.exists())
             async with super().started():
-                self._analysis_tasks = [
-                    self._spawn(job())
-                    for job in (self.supervisor.run, self.supervisor.image_unseparated, self._keep_up_to_date)
-                ]
+                self._analysis_tasks = [self._spawn(job()) for job in (self.supervisor.run, self._keep_up_to_date)]
                 yield
 
     async def close(self) -> None:

@@ -54,9 +54,8 @@ class ExcerptRequest:
 
 @dataclass(frozen=True)
 class ImagingExcerpts:
-    """The input of BGG for one emission time. `by_node` is empty if a request found no recent call."""
+    """The samples from which one emission time is imaged. `by_node` is empty if a request found no recent call."""
 
     time_s: float
     by_node: dict[str, tuple[NDArray[Any], float, float]]  # samples, time of the first frame, and sample rate
-    starts: list[Call]  # calls placed near that time, from whose positions the search starts
-    requested: bool  # False if the analysis sent it unasked, for a call that TDoA could not separate
+    starts: list[Call]  # calls placed near that time, near which an animal is expected

@@ -1,4 +1,4 @@
-"""The last seconds of the live streams, kept so that BGG can look at a call again."""
+"""The last seconds of the live streams, kept so that a call can be imaged on request."""
 
 import math
 from collections import defaultdict, deque
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from noctule.recording.blocks import Block, Clocks
 
-KEPT_S = 3.0  # long enough for the operator to hear a call and press the key for BGG
+KEPT_S = 3.0  # long enough for the operator to hear a call and press the key that images it
 
 
 class RecentBlocks:

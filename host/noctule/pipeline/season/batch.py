@@ -3,10 +3,13 @@
 import hashlib
 import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor, as_completed
 from dataclasses import astuple, dataclass, field, fields, replace
 from pathlib import Path
+
+import numpy as np
 
 from noctule.cage.array import Array
 from noctule.cage.array_file import load_array
@@ -18,13 +21,25 @@ from noctule.files import refuse_overwriting
 from noctule.pipeline.offline import Job, Part, join, locate_span, prepare
 from noctule.pipeline.season.entries import ENTRY_COLUMNS, Entry, Overrides, entry_of, folders_under
 from noctule.pipeline.season.workers import executor
-from noctule.results.findings import Findings, Unplaced
-from noctule.results.tables import CALL_COLUMNS, call_row, companion, read_findings, write_csv, write_findings
+from noctule.results.findings import Call, Findings, Unplaced
+from noctule.results.tables import (
+    CALL_COLUMNS,
+    call_row,
+    companion,
+    read_findings,
+    write_csv,
+    write_findings,
+    writing_sounds,
+)
 from noctule.types import Progress, no_progress
 
 MOST_SPANS_IN_TASK = 32  # some five minutes of sound
 MIN_FIT_SHARE = 0.85  # a survey is used for a capture only if it fits at least this share of the arrivals
+# The learnt errors of the boards can absorb a moved tripod. It then shows as bearings that fit better with free poses.
+FREE_POSITION_SD_M, FREE_ANGLE_SD_DEG = 0.05, 4.0
+MISFIT_RATIO, LEAST_MISFIT_DEG = 1.3, 0.05  # with a survey that holds, the ratio is 1 or less on good and crude boards
 OWN_ARRAY = "as recorded"
+SURVEY_SOUNDS = "survey.csv"  # beside which the sounds found with a survey wait until that survey is chosen
 
 
 @dataclass
@@ -75,7 +90,9 @@ def batch(
         if store.holds(name, fingerprint):
             season.kept.append(name)
             return
-        store.put(name, fingerprint, _locate(entry, method, pool, count, lambda share: report(name, share)))
+        store.clear(name)
+        findings = _locate(entry, store.table(name), method, pool, count, lambda share: report(name, share))
+        store.put(name, fingerprint, findings)
         season.located.append(name)
 
     # Each capture in progress has a thread, which only waits for its tasks and so ends when the executor shuts down.
@@ -112,31 +129,46 @@ class _Store:
         mark = companion(self.table(name), "done")
         return mark.is_file() and self.table(name).is_file() and mark.read_text(encoding="utf-8") == fingerprint
 
-    def put(self, name: str, fingerprint: str, findings: Findings) -> None:
+    def clear(self, name: str) -> None:
         shutil.rmtree(self.table(name).parent, ignore_errors=True)
+
+    def put(self, name: str, fingerprint: str, findings: Findings) -> None:
+        """Write the rest of a capture's tables, once `_locate` has written its sounds."""
+        waiting = companion(self.table(name).with_name(SURVEY_SOUNDS), "sounds.csv")
+        if findings.settings["survey"] != OWN_ARRAY:
+            waiting.replace(companion(self.table(name), "sounds.csv"))
+        waiting.unlink(missing_ok=True)
         write_findings(self.table(name), findings)
         companion(self.table(name), "done").write_text(fingerprint, encoding="utf-8")
 
 
-def _locate(entry: Entry, method: Method, pool: Executor, workers: int, progress: Progress) -> Findings:
-    """Use the first survey that fits the calls. The array file cannot decide, as tripods move without it changing."""
+def _locate(entry: Entry, table: Path, method: Method, pool: Executor, workers: int, progress: Progress) -> Findings:
+    """Use the first survey that fits the calls. The array file cannot decide, as tripods move without it changing.
+
+    The sounds far outnumber the calls, so they are written beside `table` as they come, and are not kept.
+    """
     job = pool.submit(prepare, entry.folder, entry.own, method).result()
 
     def run(name: str, array: Array) -> Findings:
         each, spans = replace(job, array=array), job.spans
         size = min(MOST_SPANS_IN_TASK, math.ceil(len(spans) / (2 * workers)))
-        tasks = [pool.submit(_locate_spans, each, spans[at : at + size]) for at in range(0, len(spans), size)]
-        parts: list[Part] = []
-        for task in tasks:
-            parts += task.result()
-            progress(len(parts) / len(spans))
-        findings = join(each, parts)
+        tasks = deque(pool.submit(_locate_spans, each, spans[at : at + size]) for at in range(0, len(spans), size))
+
+        def parts() -> Iterator[Part]:
+            for done in range(size, len(spans) + size, size):
+                yield from tasks.popleft().result()
+                progress(min(done / len(spans), 1.0))
+
+        with writing_sounds(table if name == OWN_ARRAY else table.with_name(SURVEY_SOUNDS)) as write:
+            findings = join(each, parts(), each_sound=write)
         findings.settings["survey"] = name
         return findings
 
     own = None
     for name, array in entry.surveys.items():
         findings = run(name, array)
+        if _has_moved(replace(job, array=array), findings.calls, pool):
+            continue
         if _agreeing(findings) >= MIN_FIT_SHARE * len(clusters_of(array)) * max(
             len(findings.calls) + len(findings.unplaced), 1
         ):
@@ -149,6 +181,28 @@ def _locate(entry: Entry, method: Method, pool: Executor, workers: int, progress
 
 def _locate_spans(job: Job, spans: Sequence[tuple[float, float]]) -> list[Part]:
     return [locate_span(job, span) for span in spans]
+
+
+def _has_moved(job: Job, calls: Sequence[Call], pool: Executor) -> bool:
+    """Whether the bearings of the span with the most calls fit clearly better once the survey's poses are set free."""
+    spans = job.spans
+    indices = np.searchsorted([end_s for _, end_s in spans], [call.time_s for call in calls], "right")
+    busiest = int(np.bincount(indices, minlength=1).argmax())
+    misfit_deg = _misfit_deg(call for call, index in zip(calls, indices, strict=True) if index == busiest)
+    if not misfit_deg > LEAST_MISFIT_DEG:
+        return False
+    nodes = (
+        replace(node, position_sd_m=FREE_POSITION_SD_M, angle_sd_deg=FREE_ANGLE_SD_DEG) for node in job.array.nodes
+    )
+    free = replace(job, array=replace(job.array, nodes=tuple(nodes)))
+    part = pool.submit(locate_span, free, spans[busiest]).result()
+    return misfit_deg > MISFIT_RATIO * _misfit_deg(each.call for each in part.untracked_calls) + LEAST_MISFIT_DEG
+
+
+def _misfit_deg(calls: Iterable[Call]) -> float:
+    """The median angle between a node's bearing and the position. It is NaN if there are no bearings."""
+    angles_deg = [each.residual_deg for call in calls for each in call.hearings if each.residual_deg is not None]
+    return float(np.median(angles_deg)) if angles_deg else math.nan
 
 
 def _agreeing(findings: Findings) -> int:

@@ -40,7 +40,7 @@ def report(
         raise InputError(source, "it holds no table of calls", "Run `noctule locate`, and give its table")
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(out, "it is no name for a web page", "End it with .html")
-    series = series_of(found.findings.calls)
+    series, sounds = series_of(found.findings.calls), summary.sound_table(found.table, start_s, end_s)
     written, pictures = [out], {}
     with print_style():
         drawn = {
@@ -56,14 +56,19 @@ def report(
             pictures[name] = base64.b64encode(paths["svg"].read_bytes()).decode()
             progress(len(pictures) / len(drawn))
     selection = {"calls from (s)": start_s, "calls until (s)": end_s, "only track": track}
-    page = _page(found, title or (found.recording or found.table).name, series, pictures, selection)
+    page = _page(found, title or (found.recording or found.table).name, series, pictures, selection, sounds)
     with replacing(out) as draft:
         draft.write_text(page, encoding="utf-8")
     return written
 
 
 def _page(
-    source: ResultSource, title: str, series: Sequence[Series], pictures: dict[str, str], selection: dict[str, Any]
+    source: ResultSource,
+    title: str,
+    series: Sequence[Series],
+    pictures: dict[str, str],
+    selection: dict[str, Any],
+    sounds: summary.Table,
 ) -> str:
     findings = source.findings
     text = files("noctule.results.report").joinpath("report.html").read_text(encoding="utf-8")
@@ -77,6 +82,7 @@ def _page(
         nodes=summary.node_table(source),
         reasons=summary.count_table("Why it was not placed", map(summary.kind_of_reason, findings.unplaced)),
         flags=summary.count_table("Flag", (flag for call in findings.calls for flag in call.flags)),
+        sounds=sounds,
         notices=summary.notice_table(findings),
         settings=summary.settings_table(source, selection),
         array_toml=source.array and array_to_toml(source.array),

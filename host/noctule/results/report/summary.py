@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
 from noctule.results.export.source import ResultSource
 from noctule.results.findings import Findings, Hearing, Reason, Unplaced
 from noctule.results.report.series import by_track
+from noctule.results.tables import count_sounds
 
 Table = tuple[list[str], list[list[str]]]
 UNKNOWN = "\N{EN DASH}"
@@ -65,6 +67,11 @@ def node_table(source: ResultSource) -> Table:
 
 def count_table(what: str, kinds: Iterable[str]) -> Table:
     return [what, "Calls"], [[kind, str(count)] for kind, count in Counter(kinds).most_common()]
+
+
+def sound_table(table: Path, start_s: float | None, end_s: float | None) -> Table:
+    counts = count_sounds(table, start_s, end_s)
+    return ["Judged to be", "Sounds"], [[kind, str(count)] for kind, count in counts.most_common()]
 
 
 def kind_of_reason(call: Unplaced) -> str:

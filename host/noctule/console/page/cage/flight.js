@@ -1,4 +1,4 @@
-// Draws what moves: trails, calls with their uncertainty, bearing rays, and the sources that BGG found.
+// Draws what moves: trails, calls with their uncertainty, bearing rays, and the sources of an image.
 
 import { colours, trackColour } from "../theme.js";
 import { along, between, disc, dot, fill, stroke } from "./camera.js";

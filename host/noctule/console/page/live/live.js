@@ -12,7 +12,7 @@ import * as monitor from "./monitor.js";
 const READOUT_MS = 240; // digits that change any faster cannot be read
 const FOLLOW_S = 0.7; // the readout follows one animal until it has been silent this long
 const FADE_MS = 90; // between calls the trails only fade, for which a low frame rate is enough
-const REQUESTED_S = 8; // how long the sources from a requested BGG run, and their coordinates, are shown
+const IMAGE_S = 8; // how long the sources of an image, and their coordinates, are shown
 
 let calls = [];
 let image = null;
@@ -50,7 +50,7 @@ export function onMessage(message) {
     if (!followed || followed.track == null || followed.track === message.track || age(followed) > FOLLOW_S) followed = message;
     showReadout();
     stage.redraw();
-  } else if (message.type === "image" && (message.requested || !image?.requested)) {
+  } else if (message.type === "image") {
     image = Object.assign(message, { seenMs: performance.now() });
     stage.redraw();
   }
@@ -64,7 +64,7 @@ function hueFor(track) {
 
 function forget() {
   calls = calls.filter((call) => age(call) < TRAIL_S);
-  if (image && age(image) > (image.requested ? REQUESTED_S : TRAIL_S / 2)) image = null;
+  if (image && age(image) > IMAGE_S) image = null;
 }
 
 function showReadout() {
@@ -85,7 +85,7 @@ function showReadout() {
 }
 
 function note(stale) {
-  if (image?.requested) return image.sources.map(describeSource).join("\n") || "BGG found no source";
+  if (image) return image.sources.map(describeSource).join("\n") || "No source was found";
   return stale ? `Last call ${clock(age(followed))} ago` : "";
 }
 

@@ -1,4 +1,4 @@
-// One call: its measures, its spectrogram and residuals at each node, its posterior, BGG, and the edits.
+// One call: its measures, its spectrogram and residuals at each node, its posterior, its image, and the edits.
 
 import { request } from "../api.js";
 import { isRejected } from "../cage/flight.js";
@@ -82,7 +82,7 @@ function showPosterior({ views }) {
 
 function showSources({ sources }) {
   const lines = sources.map(describeSource);
-  $("sources").replaceChildren(...(lines.length ? lines : ["BGG found no source."]).map((line) => element("li", {}, line)));
+  $("sources").replaceChildren(...(lines.length ? lines : ["No source was found."]).map((line) => element("li", {}, line)));
   current.onChange(sources);
 }
 

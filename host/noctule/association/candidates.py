@@ -1,18 +1,15 @@
 """Places at which the peaks of several clusters could be one call."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
 
-from noctule.dsp.matched_filter import LEAST_CLARITY
+from noctule.dsp.densities import log_normal
 from noctule.types import Floats, Integers
 
 NEAREST_M = 0.1
-GATE = 3.0  # in standard errors
-AGREEMENT = 2.0  # what a cluster adds to the score just by agreeing, on the scale of log clarity
 SPREAD_CLUSTERS = 8  # the clearest, from which the triples are drawn
 MOST_TRIPLES = 12
 PEAKS_IN_TRIPLES = 3
@@ -25,19 +22,15 @@ class PeakTable:
     seed_m: Floats  # (3,)
     microphones_m: Floats  # (C, 3) that were listened to
     lag_m: Floats  # (C, K) path beyond the seed's; NaN where there are fewer peaks
-    merit: Floats  # (C, K) zero where there are fewer
+    gain: Floats  # (C, K) as `PeakOdds.log_gain_m` has it; minus infinity where there are fewer peaks
 
     def assign(self, points_m: Floats, sd_m: Floats) -> tuple[Floats, Integers]:
-        """The score of each of the points (N, 3), and the peak (N, C) that it takes at each cluster, or -1."""
+        """The log-odds that the peaks give each of the points (N, 3), and the peak (N, C) that it takes, or -1."""
         expected_m = _distance(points_m[:, None] - self.microphones_m) - _distance(points_m - self.seed_m)[:, None]
-        off = np.square((self.lag_m - expected_m[..., None]) / sd_m[..., None])
-        gain = np.where(off <= GATE**2, np.maximum(self.merit - off / 2, 0.1), 0.0)
+        gain = self.gain + log_normal(self.lag_m - expected_m[..., None], sd_m[..., None])
+        gain = np.where(gain > 0, gain, 0.0)
         best = gain.max(axis=2)
         return best.sum(axis=1), np.where(best > 0, gain.argmax(axis=2), -1)
-
-
-def merit(clarity: float) -> float:
-    return AGREEMENT + math.log(clarity / LEAST_CLARITY)
 
 
 def along_ray(table: PeakTable, direction: Floats) -> Floats:
@@ -55,12 +48,14 @@ def along_ray(table: PeakTable, direction: Floats) -> Floats:
 def from_triples(table: PeakTable) -> Floats:
     """(N, 3) where the hyperboloids of three peaks meet, for a seed with no bearing. Most triples meet twice."""
     base_m = table.microphones_m - table.seed_m
-    counts = np.minimum((table.merit > 0).sum(axis=1), PEAKS_IN_TRIPLES).tolist()
-    clearest = [index for index in np.argsort(-table.merit[:, 0])[:SPREAD_CLUSTERS].tolist() if counts[index]]
+    counts = np.minimum(np.isfinite(table.gain).sum(axis=1), PEAKS_IN_TRIPLES).tolist()
+    clearest = [index for index in np.argsort(-table.gain[:, 0])[:SPREAD_CLUSTERS].tolist() if counts[index]]
     triples: Sequence[tuple[int, ...]] = list(combinations(clearest, 3))
     if not triples:
         return np.empty((0, 3))
-    spread = np.linalg.svd(base_m[np.array(triples)], compute_uv=False)[:, 1] * table.merit[np.array(triples), 0].min(1)
+    spread = np.linalg.svd(base_m[np.array(triples)], compute_uv=False)[:, 1] * np.maximum(
+        table.gain[np.array(triples), 0].min(1), 1
+    )
     triples = [triples[index] for index in np.argsort(-spread)[:MOST_TRIPLES].tolist()]
     picks = np.array([(triple, peaks) for triple in triples for peaks in product(*(range(counts[c]) for c in triple))])
     base_m, lag_m = base_m[picks[:, 0]], table.lag_m[picks[:, 0], picks[:, 1]]
