@@ -59,3 +59,11 @@ def test_a_first_call_makes_a_companion_likely_but_not_a_much_fainter_one():
         return first / later
 
     assert gain(0.02) > 5 > 2.5 > gain(0.0005)
+
+
+def test_a_narrow_band_holds_less_clutter():
+    def rate(band_hz):
+        room = Room(Air(), np.linspace(*band_hz, 96), 0.025)
+        return room.clutter_rate(np.zeros(1), np.full(1, 30.0), np.full((1, 96), 1 / 96)).item()
+
+    assert rate((2e3, 7.5e3)) == pytest.approx(rate(BAT_BAND_HZ) / 20)

@@ -15,7 +15,7 @@ ECHO_DELAY_S = 0.01  # the median, unless sound takes longer to cross half the a
 ECHO_DB, ECHO_SCALE_DB = -12.0, 7.0  # relative to the call, once spreading and absorption are allowed for
 PRIOR_HEARINGS = 10.0
 MEMORY_HEARINGS = 400.0
-CLUTTER_PER_S = 1.0  # at one cluster, in a quiet place
+CLUTTER_PER_S_HZ = 9e-6  # at one cluster, in a quiet place: one a second over the whole band of bats
 CLUTTER_MEMORY_S = 2.0
 CLUTTER_SCALE_DB = 4.0  # of its level above the threshold of detection
 
@@ -29,7 +29,7 @@ class Room:
         # The hearings, and the sums over their echoes of 1, log delay, level and level squared.
         each = [1, math.log(self._least_delay_s), ECHO_DB, ECHO_DB**2 + ECHO_SCALE_DB**2]
         self._prior = PRIOR_HEARINGS * np.array([1, *(ECHOES_PER_HEARING * np.array(each))])
-        self._sums = np.zeros(5)
+        self._sums, self._quiet_per_s = np.zeros(5), CLUTTER_PER_S_HZ * float(np.ptp(frequency_hz))
         self._clutter_per_s, self._clutter_s = np.zeros(len(frequency_hz)), -math.inf
         self.add_hearings(0)
 
@@ -70,6 +70,6 @@ class Room:
     def clutter_rate(self, time_s: Floats, prominence_db: Floats, shares: Floats) -> Floats:
         """(D,) sounds per second and decibel. Insects and rustling leaves each keep to a band."""
         in_band = shares @ self._clutter_per_s / np.square(shares).sum(axis=1)
-        per_s = CLUTTER_PER_S + in_band * np.exp(np.minimum(self._clutter_s - time_s, 0) / CLUTTER_MEMORY_S)
+        per_s = self._quiet_per_s + in_band * np.exp(np.minimum(self._clutter_s - time_s, 0) / CLUTTER_MEMORY_S)
         above_db = np.maximum(prominence_db - 10 * math.log10(SOUND_RATIO), 0)
         return np.asarray(2 * per_s * student(above_db, CLUTTER_SCALE_DB))

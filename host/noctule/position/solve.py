@@ -18,7 +18,7 @@ SPEED_SD_M_S = TOP_SPEED_M_S / 2  # along each axis
 POSITION_SD_M = 1e3  # only so that a position which the arrivals leave open has a covariance to say so
 PLANNED_MISMATCH_SD_S = 1.3 * MISMATCH_SD_S  # a plan cannot count on a good board
 MOST_STEPS, LEAST_GAIN = 12, 0.025  # the gain is in log-posterior: about a fifth of a standard deviation from the peak
-TRUSTED_MISFIT = 4.0  # a measurement that is further off than this, in variances, loses weight in proportion
+TRUSTED_MISFIT = 2.5  # a measurement that is further off than this, in variances, loses weight in proportion
 
 
 @dataclass(frozen=True, eq=False)
