@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from noctule.association.room import Room
+from noctule.association.room import CLUTTER_PER_S_HZ, Room
 from noctule.cage.air import Air, absorption_db_per_m, speed_of_sound
 
 FREQUENCY_HZ = np.array([20e3, 80e3])
@@ -48,5 +48,5 @@ def test_clutter_is_learnt_in_its_own_band_and_forgotten():
     quiet = rate(0, LOW)
     for time_s in np.arange(0, 20, 1 / 30):
         room.add_clutter(time_s, LOW[0], 1)
-    assert rate(20, LOW) / quiet == pytest.approx(31, rel=0.05)
+    assert rate(20, LOW) / quiet == pytest.approx(1 + 30 / (CLUTTER_PER_S_HZ * np.ptp(FREQUENCY_HZ)), rel=0.05)
     assert (rate(20, HIGH), rate(60, LOW)) == pytest.approx((quiet, quiet), rel=0.01)
