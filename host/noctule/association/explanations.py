@@ -21,11 +21,11 @@ from noctule.types import Floats
 
 WORTH_MEASURING = 0.005  # the odds of placing a new call, below which no more is measured of a sound
 SURELY_WORTH = 0.3  # the odds of a new call, above which a sound is examined even if it is too faint to be placed
-FIRST_GAIN = 4.0  # a first call is worth so many others, since it begins a track
+FIRST_GAIN = 4.0  # until an animal has called twice, sounds are examined at odds so many times lower
 PLACEABLE_DB = 31.0  # the prominence at which half of the calls can be placed
 RINGING_DB = 25.0  # over the noise, that the reverberation of an earlier call seldom exceeds
 NEW_ANIMALS_PER_S = 0.3  # that are heard in one band
-COMPANIONS_PER_S = 2.0  # that are first heard just after another animal, and nearly as loud
+COMPANIONS_PER_S = 2.0  # the rate of new animals just after the first has been heard, at about its level
 LOST_SHARE = 0.02  # of the calls of known animals, that come where and as none is expected
 LEVEL_RANGE_DB = 50.0  # over which the calls of an unknown animal are spread
 LEVEL_CHANGE_DB = 5.0  # from one call of an animal to the next, at one cluster

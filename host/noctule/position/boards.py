@@ -20,7 +20,7 @@ from noctule.types import Floats
 
 UNKNOWN_MISMATCH_M = 4e-4  # assumed of a board until calls have shown better: a microphone is soldered that well
 CENTRE_SHIFT_M = 1e-3  # assumed likewise of the point from which a call seems to come, between two directions
-GREATEST_ERROR = 3.0  # times the first guess; a greater error is the survey's, and must show as a poor fit
+GREATEST_ERROR = 3.0  # the most that is learnt, in first guesses; more is a wrong survey, and must show as a poor fit
 LEAST_ERROR_M = 8e-6  # no microphone is matched better than this
 GREATEST_DELAY_S = 3 * MISMATCH_SD_S  # a longer delay could hide a wrong survey or temperature
 PATIENCE_CALLS = 5.0  # after so many loud calls, half of a delay has been learnt
